@@ -1,13 +1,14 @@
 """The ASGI application: the guard, then a shortcut for valid list requests, then FastAPI."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from time import perf_counter
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -42,24 +43,24 @@ _SHORTCUTS = {
 _JSON = (b"content-type", b"application/json")
 
 
-class _Api(FastAPI):
-    keyed: bool
-
-    def openapi(self) -> dict[str, Any]:
-        document = super().openapi()
-        docs.complete(document, keyed=self.keyed)
-        return document
-
-
 def create_api(live: Live) -> FastAPI:
-    api = _Api(
+    # FastAPI's own /docs loads its script from a CDN, into a page that is given the keys.
+    api = FastAPIOffline(
         title="faircda",
         summary="Supplier-fair recommendations in an A/B test. Calls are server to server.",
         version=version("faircda"),
         redoc_url=None,
+        static_url="/docs/static",
         redirect_slashes=False,
     )
-    api.keyed = live.settings.api_key is not None
+    generated = api.openapi
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        docs.complete(document := generated(), keyed=live.settings.api_key is not None)
+        return document
+
+    api.openapi = openapi  # type: ignore[method-assign]  # FastAPI's documented way to extend it.
     api.include_router(routes(live))
     api.include_router(experiment_routes(live.store, lambda: live.release))
     handle_failures(api)

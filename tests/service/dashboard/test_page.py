@@ -1,9 +1,5 @@
-import shutil
-
 import numpy as np
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 
 from benchmarks.serving.processes import eventually
 from service.dashboard import charts
@@ -15,22 +11,6 @@ from service.store.opening import open_store
 from tests.service.ledger.site import DAY, Site
 
 MARKUP = "<script>document.title='run'</script>&x=1"
-
-
-@pytest.fixture
-def browser(monkeypatch):
-    monkeypatch.setenv("no_proxy", "localhost,127.0.0.1")
-    options = webdriver.ChromeOptions()
-    for argument in (
-        "--headless",
-        "--no-sandbox",
-        "--disable-dev-shm-usage",
-        "--disable-background-networking",
-    ):
-        options.add_argument(argument)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, Service(shutil.which("chromedriver") or "chromedriver")) as browser:
-        yield browser
 
 
 def test_the_page_follows_an_experiment_in_a_browser(browser, serve, home):
