@@ -8,13 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import AbstractContextManager
 
 from recsys.errors import FaircdaError, InputError
 from recsys.progress import log
+from service.metrics_folder import metrics_folder
 from service.settings import ServeSettings
 
 STOP_SECONDS = 20
@@ -63,7 +63,7 @@ def serve(settings: ServeSettings, beside: AbstractContextManager[object]) -> No
     stopping = threading.Event()
     with (
         _listen(settings) as listener,
-        tempfile.TemporaryDirectory(prefix="faircda-metrics-") as metrics,
+        metrics_folder() as metrics,
         contextlib.ExitStack() as later,
     ):
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -156,6 +156,21 @@ def test_workers_load_no_torch_and_end_with_a_killed_supervisor(serve, home):
     eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
+def test_a_start_removes_the_metrics_of_killed_servers_and_no_others(serve, home):
+    def folders():
+        return set(home.parent.glob("faircda-metrics-*"))
+
+    running = serve(home, ledger=False)
+    recommend(running, "u1")
+    (starting := home.parent / "faircda-metrics-starting").mkdir()
+    kept = folders()
+    serve(home, ledger=False).kill()
+    assert len(folders() - kept) == 1
+    assert serve(home, ledger=False).stop() == 0
+    assert folders() == kept > {starting}
+    assert metric(running, "faircda_request_seconds_count", route="/recommend/{user_id}") == 1
+
+
 def test_a_start_that_cannot_work_ends_with_one_message(home, tmp_path, capfd, monkeypatch):
     def failure(*arguments):
         assert main(["serve", "--port", "0", "--home", str(home), *arguments]) != 0
