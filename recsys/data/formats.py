@@ -1,8 +1,8 @@
 """Reading one file, in whichever form its content shows: Parquet, a workbook, JSON or delimited text."""
 
-import codecs
 import re
 
+import chardet
 import pyarrow as pa
 
 from recsys.data.columns import Selection
@@ -12,9 +12,9 @@ from recsys.data.records import read_records
 from recsys.data.settings import TableSettings
 from recsys.data.sources import ZIP, Source
 from recsys.errors import InputError
-from recsys.progress import log
 
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
@@ -31,26 +31,22 @@ def read_part(source: Source, selection: Selection, settings: TableSettings) -> 
     return read_delimited(source.name, text, selection, settings.columns)
 
 
-def to_utf8(source: Source, encoding: str | None) -> bytes:
+def to_utf8(source: Source, legacy: str | None) -> bytes:
+    """`legacy` is the encoding of a file that is not Unicode. Bytes do not show it, so it is not guessed."""
     content = source.content
-    if encoding is None:
-        if content.isascii():
-            return content
-        import chardet
-
-        guess = chardet.detect(
-            content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content), prefer_superset=True
-        )
-        encoding = guess["encoding"] or "utf-8"
-        if not encoding.lower().startswith("utf"):
-            log.warning("%s: read as %s. If that is wrong, set --encoding.", source.name, encoding)
+    # Without a rival, the first bytes settle which form of Unicode a file can be.
+    window = len(content) if legacy else 4096
+    found = chardet.detect(content, max_bytes=window, include_encodings=_UNICODE, no_match_encoding=None)
+    encoding = (found["confidence"] > 0.5 and found["encoding"]) or legacy or "utf-8"
     try:
-        return content.decode(encoding).encode().removeprefix(codecs.BOM_UTF8)
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
-            f"{source.name}, line {line:,}: not {encoding} text. Save it as UTF-8, or set --encoding."
+            f"{source.name}, line {line:,}: not {encoding} text. Save it as UTF-8, or name its encoding, "
+            "such as --encoding cp1252 for Excel's CSV in Western Europe and the Americas."
         ) from None
+    return content if encoding == "utf-8" else text.encode()
 
 
 def _read_parquet(source: Source, selection: Selection) -> Part:

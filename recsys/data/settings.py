@@ -14,7 +14,9 @@ NO_COLUMN = "none"
 
 
 class TableSettings(Settings):
-    encoding: str | None = Field(default=None, description="of text files, such as cp1252; detected if unset")
+    encoding: str | None = Field(
+        default=None, description="of text files that are not UTF-8 or UTF-16, such as cp1252"
+    )
     sheet: str | None = Field(default=None, description="of a workbook in which several sheets would fit")
     columns: Annotated[list[str], Commas] = Field(
         default_factory=list, description="the column names of a file without a header, with commas between"
@@ -27,8 +29,8 @@ class TableSettings(Settings):
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
-            "a".encode(encoding or "utf-8")
-        except LookupError:
+            b"a".decode(encoding or "utf-8", "replace")
+        except (LookupError, UnicodeError):
             raise ValueError("no such encoding. Try utf-8, cp1252, utf-16 or gb18030") from None
         return encoding and codecs.lookup(encoding).name
 

@@ -91,7 +91,7 @@ FORMS = {
     "notes with line breaks": lambda: text([[*row, 'a "b"\nc'] for row in ROWS], [*HEADER, "note"]),
     "pandas index": lambda: pd.DataFrame(ROWS, columns=HEADER).to_csv(),
     "utf-16": lambda: text(delimiter="\t").encode("utf-16"),
-    "cp1252": lambda: text().encode("cp1252"),
+    "utf-16 without a mark": lambda: text().encode("utf-16-le"),
     "gzip": lambda: gzip.compress(text().encode()),
     "bzip2": lambda: bz2.compress(text().encode()),
     "xz": lambda: lzma.compress(text().encode()),
@@ -208,13 +208,37 @@ def test_a_broken_file_gets_one_message(read, content, message):
     assert message in str(caught.value)
 
 
-def test_a_missing_file_and_a_wrong_encoding(read, tmp_path):
+def test_a_missing_file(read, tmp_path):
     for path, message in [("absent.csv", "no such file"), ("*.absent", "matches no table file")]:
         with pytest.raises(InputError, match=message):
             read(tmp_path / path)
-    with pytest.raises(InputError, match="line 5: not utf-8 text"):
-        read(text().encode("cp1252"), encoding="utf8")
-    assert read("user,item\n学生,b\n".encode("gbk"), encoding="gbk").users.tolist() == ["学生"]
+
+
+LEGACY = {
+    "cp1252": "José",
+    "cp1250": "Łukasz",
+    "cp1251": "Иван",
+    "gbk": "学生",
+    "cp932": "山田",
+    "euc_kr": "민수",
+}
+
+
+@pytest.mark.parametrize("rows", [0, 30_000])
+@pytest.mark.parametrize(("encoding", "user"), LEGACY.items())
+def test_a_legacy_encoding_is_named_and_never_guessed(read, encoding, user, rows):
+    log = ("item,user\n" + "NA,ann\n" * rows + f"NA,{user}").encode(encoding)
+    with pytest.raises(InputError, match=rf"log.csv, line {rows + 2:,}: not utf-8 text.*--encoding"):
+        read(log)
+    for items in (ITEMS.encode(), ITEMS.encode("utf-8-sig"), ITEMS.encode("utf-16")):
+        dataset = read(log, items, encoding=encoding)
+        assert user in dataset.users.tolist()
+        assert dataset.catalogue.supplier == ["Acme", "École Müller", "Acme"]
+
+
+def test_one_broken_byte_does_not_change_how_the_rest_is_read(read):
+    with pytest.raises(InputError, match="line 7: not utf-8 text"):
+        read(text().encode() + b"Zo\xeb,NA,1,5\n")
 
 
 def test_two_fitting_sheets_need_a_choice(read):
