@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
 from recsys.errors import FaircdaError
@@ -26,6 +27,8 @@ from service.store.contract import Page, Store
 PATIENCE = 0.25
 """Seconds that requests wait for a read. After that none waits until the store answers again."""
 POLL_SECONDS, PURGE_SECONDS = 0.1, 5
+FOLDED_TOGETHER = 32
+"""At most so many users' scores of every item are in memory at once."""
 
 
 class Live:
@@ -49,6 +52,8 @@ class Live:
         self._reading: asyncio.Future[None] | None = None
         self._next_read: asyncio.Future[None] | None = None
         self._asked = asyncio.Event()
+        self._waiting: list[str] = []
+        """Users with fresh feedback whose requests wait for a read."""
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self, *, restarted: bool) -> None:
@@ -88,13 +93,28 @@ class Live:
     def release(self) -> Release | None:
         return self.ranker.release if self.ranker else None
 
-    async def catch_up(self) -> None:
-        """Wait for a read that starts after this call, which the other waiting requests share."""
+    async def catch_up(self, user_id: str | None = None) -> None:
+        """Wait for a read that starts after this call, which the other waiting requests share.
+
+        With the user whose list is wanted, `fold_waiting` can score them together with the others.
+        """
+        if user_id in self.fresh.users and len(self._waiting) < FOLDED_TOGETHER:
+            self._waiting.append(user_id)
         if not self._stalled:
             if self._next_read is None:
                 self._next_read = asyncio.get_running_loop().create_future()
                 self._asked.set()
             await self._next_read
+
+    def fold_waiting(self, ranker: Ranker) -> None:
+        if self._waiting:
+            waiting, self._waiting = self._waiting, []
+            by_arm: dict[str, dict[str, bytes]] = defaultdict(dict)
+            for user_id in waiting:
+                if (events := self.fresh.users.get(user_id)) and not self.changes.forgotten(user_id):
+                    by_arm[self.assign(user_id)[0]][user_id] = events
+            for arm, users in by_arm.items():
+                ranker.fold(arm, users, self.trained)
 
     def edit(self, records: Iterable[bytes]) -> None:
         if (edited := self.changes.apply(records)) and self.ranker:

@@ -23,6 +23,7 @@ def ranker_of(live: Live) -> Ranker:
 
 def recommend(live: Live, user_id: str, query: RecommendQuery) -> bytes:
     ranker, outbox = ranker_of(live), live.outbox
+    live.fold_waiting(ranker)
     shelf = ranker.shelf
     arm, experiment = live.assign(user_id)
     known, track = user_id, query.track

@@ -81,7 +81,7 @@ def create_app(live: Live) -> ASGIApp:
             and 0 < len(one) <= MAX_ID_LENGTH
             and (query := _query(shortcut.query, scope["query_string"]))
         ):
-            await live.catch_up()
+            await live.catch_up(one if name == "recommend" else None)
             try:
                 body = shortcut.answer(live, one, query)
             except Exception:

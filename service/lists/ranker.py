@@ -2,7 +2,7 @@
 
 import random
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
@@ -76,7 +76,7 @@ class Ranker:
     ) -> Listing:
         """`events` are the user's rows of `Fresh`, which the release has learnt up to the place `trained`."""
         user = self.release.users.index(user_id)
-        folded = self._fold(user_id, user, arm, events, trained) if events else None
+        folded = self._fold(user_id, arm, events, trained) if events else None
         if folded:
             source, top, scores = POPULAR if folded.vector is None else FOLD_IN, folded.top, folded.scores
         elif user is None:
@@ -101,6 +101,22 @@ class Ranker:
             skip = {*skip, *taken}
         listing = Listing(source, *(ranked or self._rank(score, wanted.k, wanted.category, skip)))
         return self._explore(listing, score, wanted.category, skip) if explore else listing
+
+    def fold(self, arm: str, events: Mapping[str, bytes], trained: int) -> None:
+        """Keep the candidates of users whom these events change. Many at once cost less for each."""
+        tastes = {
+            user_id: taste
+            for user_id, rows in events.items()
+            if not self._kept(user_id, arm, rows) and (taste := self._changed_taste(user_id, rows, trained))
+        }
+        if not tastes:
+            return
+        vectors = [self._vector(taste) for taste in tastes.values()]
+        every = self._table(arm).scores_of_each(vectors)
+        for (user_id, taste), vector, scores in zip(tastes.items(), vectors, every, strict=True):
+            taken = np.fromiter(taste.taken, np.int32)
+            folded = _Folded(hash(events[user_id]), vector, taken, *best(scores, taken, CANDIDATES))
+            self._folded.keep((user_id, arm), folded, CACHED_USERS)
 
     def similar(self, row: int, wanted: Wanted) -> Ranked:
         """By the cosine of the baseline's vectors, so that users of both arms see the same."""
@@ -138,27 +154,30 @@ class Ranker:
         self, score: Scorer, category: str | None, skip: Collection[int], k: int = CANDIDATES
     ) -> tuple[Ints, Floats]:
         if not category:
-            scores = score(None)
-            scores[list(skip)] = -np.inf
-            places = best(scores, k)
-            return places.astype(np.int32), scores[places]
+            return best(score(None), list(skip), k)
         rows = self._by_category.get(category, np.zeros(0, np.int32))
         scores, categories = score(rows), self.shelf.category
-        scores[rows.searchsorted([row for row in skip if categories[row] == category])] = -np.inf
-        places = best(scores, k)
-        return rows[places], scores[places]
+        places, scores = best(
+            scores, rows.searchsorted([row for row in skip if categories[row] == category]), k
+        )
+        return rows[places], scores
 
-    def _fold(self, user_id: str, user: int | None, arm: str, events: bytes, trained: int) -> _Folded | None:
-        if (folded := self._folded.get((user_id, arm))) and folded.events == hash(events):
-            return folded
+    def _fold(self, user_id: str, arm: str, events: bytes, trained: int) -> _Folded | None:
+        if not (folded := self._kept(user_id, arm, events)):
+            self.fold(arm, {user_id: events}, trained)
+        return folded or self._kept(user_id, arm, events)
+
+    def _kept(self, user_id: str, arm: str, events: bytes) -> _Folded | None:
+        folded = self._folded.get((user_id, arm))
+        return folded if folded and folded.events == hash(events) else None
+
+    def _changed_taste(self, user_id: str, events: bytes, trained: int) -> Taste | None:
         row_of = self.shelf.row
         news = [(row_of[item], enrolled) for item, enrolled in outcomes(events, trained) if item in row_of]
-        if not news or not learn(taste := trained_taste(self.release.history, user), news):
+        if not news:
             return None
-        vector = self._vector(taste)
-        top = self._candidates(partial(self._table(arm).scores, vector), None, taste.taken)
-        folded = _Folded(hash(events), vector, np.fromiter(taste.taken, np.int32), *top)
-        return self._folded.keep((user_id, arm), folded, CACHED_USERS)
+        taste = trained_taste(self.release.history, self.release.users.index(user_id))
+        return taste if learn(taste, news) else None
 
     def _vector(self, taste: Taste) -> Floats | None:
         trained = self.shelf.trained

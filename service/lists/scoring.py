@@ -1,11 +1,15 @@
 """Scores over a shelf's rows, and the best of them. The lower row wins a tie."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from recsys.arrays import Floats, Ints
 from service.lists.shelf import Shelf
+
+_WORTH_A_PRODUCT = 6
+"""A matrix product first repacks the items, which costs about as much as scoring four vectors."""
 
 
 class Table:
@@ -24,6 +28,19 @@ class Table:
         scores = self._dot(vector, rows)
         scores += self._bias if rows is None else self._bias[rows]
         return scores
+
+    def scores_of_each(self, vectors: Sequence[Floats | None]) -> Iterator[Floats]:
+        """For all rows. One product for several vectors reads the items once."""
+        personal = [vector for vector in vectors if vector is not None]
+        if len(personal) < _WORTH_A_PRODUCT:
+            return iter([self.scores(vector, None) for vector in vectors])
+        stacked = np.stack(personal)
+        scores = stacked @ self._items.T
+        if len(self._added):
+            scores = np.hstack([scores, stacked @ self._added.T])
+        scores += self._bias
+        rows = iter(scores)
+        return (self.scores(None, None) if vector is None else next(rows) for vector in vectors)
 
     def cosines(self, row: int, rows: Ints | None) -> Floats:
         """Between one item and some rows, or all."""
@@ -62,8 +79,10 @@ class Table:
         return norms
 
 
-def best(scores: Floats, k: int) -> Ints:
-    """The places of the k highest scores above -inf, best first."""
+def best(scores: Floats, skip: Ints | list[int], k: int) -> tuple[Ints, Floats]:
+    """The places and values of the k highest scores above -inf, best first. `skip` is set to -inf."""
+    scores[skip] = -np.inf
     floor = np.partition(scores, -k)[-k] if len(scores) > k else -np.inf
     (places,) = (scores >= floor if floor > -np.inf else scores > floor).nonzero()
-    return places[(-scores[places]).argsort(kind="stable")[:k]]
+    places = places[(-scores[places]).argsort(kind="stable")[:k]]
+    return places.astype(np.int32), scores[places]

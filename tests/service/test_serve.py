@@ -1,8 +1,10 @@
 """The command as a whole: starting, counting, replicas and stopping."""
 
+import json
 import math
 import socket
 from collections import Counter
+from http.client import HTTPConnection
 
 import psutil
 import pytest
@@ -82,6 +84,24 @@ def test_two_workers_agree_on_exact_counts_and_on_fresh_enrolments(serve, home, 
 
     sources = [source for _ in range(3) for source in on_each_worker(server, enrol_in_the_top_item)]
     assert sources == ["model"] + ["fold_in"] * 5
+
+
+def test_requests_that_arrive_together_each_get_their_own_fresh_list(serve, home):
+    server, users = serve(home, ledger=False, explore=0), [f"u{n}" for n in range(40)]
+    for number, user in enumerate(users):
+        post(server, user, f"i{150 + number}")
+    [worker] = server.children("worker")
+    connections = [HTTPConnection("127.0.0.1", server.port) for _ in users]
+    for connection in connections:
+        connection.request("GET", "/health/live")
+        connection.getresponse().read()
+    worker.suspend()
+    for connection, user in zip(connections, users, strict=True):
+        connection.request("GET", f"/recommend/{user}")
+    worker.resume()
+    together = [item_ids(json.load(connection.getresponse())) for connection in connections]
+    other = serve(home, ledger=False, explore=0)
+    assert together == [item_ids(recommend(other, user)) for user in users]
 
 
 def test_changes_and_feedback_outlive_a_trim_a_restart_and_a_rollback(serve, home, redis_url, store):

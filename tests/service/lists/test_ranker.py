@@ -76,6 +76,22 @@ def test_any_list_equals_the_full_ranking(user, arm, k, exclude, category, hidde
     assert found.source == ("popular" if not history else "model" if history == owned(user) else "fold_in")
 
 
+@pytest.mark.parametrize("edits", [{}, {"a": NEW | {"category": "c1"}, "i20": {"hidden": True}}])
+@pytest.mark.parametrize("arm", [BASELINE, FAIR])
+def test_users_folded_together_get_the_lists_that_they_get_alone(arm, edits, monkeypatch):
+    events = [(f"u{n}", f"i{40 + n}", "enroll") for n in range(1, 12)]
+    events[3:3] = [("u0", f"i{item}", "unenroll") for item in owned("u0")]
+    users, together = fresh_after(events).users, ranker_with(edits)
+    together.fold(arm, users, 0)
+    monkeypatch.setattr(together, "fold", None)
+    for user, rows in users.items():
+        found, alone = (
+            one.recommend(user, arm, Wanted(60), rows, 0, False) for one in (together, ranker_with(edits))
+        )
+        assert (found.source, found.rows) == ("popular" if user == "u0" else "fold_in", alone.rows)
+        assert found.scores == pytest.approx(alone.scores, abs=1e-5)
+
+
 @given(item=ITEMS, k=st.sampled_from([1, 10, 200]), category=st.sampled_from([None, "c2"]))
 def test_similar_items_are_those_of_the_highest_cosine(item, k, category):
     vectors = RELEASE.arms[BASELINE].items.astype(float)
