@@ -142,3 +142,39 @@ def test_an_experiments_life_from_a_baseline_release_to_a_rollout(serve, tmp_pat
     assert not ledger.is_running()
     assert "everyone gets fair_cda" in command("status")
     assert main(["supplier", "big", "--home", str(home)]) == 0
+
+
+def test_ten_publishes_and_a_thousand_invented_users_leave_redis_and_metrics_bounded(
+    serve, home, redis_server
+):
+    registry, client = Registry(home), redis_server.client
+    server = serve(home, redis_url=redis_server.url)
+
+    def sizes():
+        settled(server)
+        keys = client.keys()
+        series = {line.rpartition(" ")[0] for line in server.client.get("/metrics").text.splitlines()}
+        return len(keys), sum(client.memory_usage(key, samples=0) or 0 for key in keys), series
+
+    def night(number, users=100):
+        registry.publish(planted_release(seed=number), keep=2)
+        handover.announce_release(StoreSettings(home=home, redis_url=redis_server.url))
+        eventually(lambda: server.client.get("/health/ready").json()["release"] == registry.live_id())
+        for user in range(users):
+            server.client.get(f"/recommend/invented-{number}-{user}").raise_for_status()
+
+    sizes()
+    night(0, users=400)  # Enough for the intervals, which have series of their own.
+    keys, memory, series = sizes()
+    for number in range(1, 11):
+        night(number)
+
+    def bounded():
+        now = sizes()
+        # Items without a supplier get their series when the first is shown.
+        assert (now[0], {one for one in now[2] - series if 'group="unknown"' not in one}) == (keys, set())
+        return now[1] < memory + 20_000
+
+    eventually(bounded, 10)
+    assert sum(arm["users"] for arm in settled(server)["arms"].values()) == 1400
+    assert len(list(home.rglob("manifest.json"))) == 2
