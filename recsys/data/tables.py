@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -101,12 +102,16 @@ class Table:
         """Without blank rows, nor the headers that joining files with `cat` leaves among the rows."""
         blank = _rows_where(part, lambda column, _: _blank(column))
         header = _rows_where(part, lambda column, name: pc.is_in(column, pa.array([name, f"\ufeff{name}"])))
+        # A rule, or a row of units in which a dash stands for none. Further down, dashes are missing values.
+        rule = np.zeros_like(blank)
+        rule[:1] = _rows_where(replace(part, cells=part.cells[:1]), _dashes) & ~blank[:1]
         self.counts += {
             "lines above the header, skipped": part.skipped,
             "rows that are empty in every column read, skipped": int(blank.sum()),
             "repeats of the header, skipped": int(header.sum()),
+            "rows of dashes under the header, skipped": int(rule.sum()),
         }
-        return part.where(~(blank | header))
+        return part.where(~(blank | header | rule))
 
     def _untrimmed(self, name: str) -> pa.ChunkedArray:
         columns = (
@@ -185,6 +190,10 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column))
+
+
+def _dashes(column: pa.ChunkedArray, _: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(column, r"^[-–—=\s]*$")
 
 
 def _rows_where(part: Part, test: Callable[[pa.ChunkedArray, str], pa.ChunkedArray]) -> Bools:

@@ -70,7 +70,11 @@ def infer(
     if len(found) < 2:
         return None
     is_code = name in categorical or (_ID_NAME.search(name) and len(found) > _FEW_VALUES)
-    if not is_code and (kind := _numeric_kind(table, name, len(found))):
+    kind = None if is_code else _numeric_kind(table, name, len(found))
+    if not (kind or is_code) and len(table) > _FEW_VALUES and (codes == codes[0]).sum() <= len(table.parts):
+        # A unit under the header must be refused, and not turn a column of few numbers into categories.
+        kind = _numeric_kind(table.where(codes != codes[0]), name, len(found) - 1)
+    if kind:
         try:
             values = _numbers(table, name, kind, date_order)
         except InputError as error:

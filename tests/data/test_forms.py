@@ -83,6 +83,7 @@ FORMS = {
     "blank rows": lambda: text().replace("\n", "\n\n,,,\n  \n"),
     "title": lambda: "Enrolments by user and course\n\n" + text(),
     "padded title": lambda: "sep=;\nUser;;;\n;;;\n" + text(delimiter=";"),
+    "rule under the header": lambda: text([["-" * len(name) for name in HEADER], *ROWS]),
     "trailing separator": lambda: text([[*row, ""] for row in ROWS]),
     "total row": lambda: text([*ROWS, ["Total", "", "", 18.5]]),
     "joined with cat": lambda: text(ROWS[:2]) + "\ufeff" + text(ROWS[2:]),
@@ -171,6 +172,12 @@ def test_every_skipped_line_is_counted(read):
     assert [count for phrase, count in counts.items() if "skipped" in phrase or "dropped" in phrase] == [
         1
     ] * 4
+
+
+def test_dashes_under_the_header_are_no_row_and_further_down_are_one(write):
+    table = read_table(write("t.csv", "age,town\n-,\n30,Oslo\n-,\n"), [Column("age")], others=True)
+    assert table.text("age").to_pylist() == ["30", "-"]
+    assert table.counts == {"rows of dashes under the header, skipped": 1}
 
 
 BROKEN = [

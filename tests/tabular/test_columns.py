@@ -42,6 +42,19 @@ def test_dressed_numbers_are_refused_and_not_dropped(pattern):
     assert infer(table, "pay", ["pay"]).kind == "category"
 
 
+@pytest.mark.parametrize("values", [["1", "2", "3"] * 9, range(500), ["2026-01-31", "2026-02-28"] * 20])
+def test_a_unit_under_the_header_is_refused_in_training_and_in_scoring(values):
+    values = list(map(str, values))
+    with_unit, refusal = (
+        table_of("t.csv", {"a": ["years", *values]}),
+        r'row 1: "years" in column "a" is not a',
+    )
+    with pytest.raises(InputError, match=refusal):
+        infer(with_unit, "a")
+    with pytest.raises(InputError, match=refusal):
+        infer(table_of("", {"a": values}), "a").read(with_unit)
+
+
 def test_a_date_that_leaves_day_and_month_open_needs_the_option():
     table = table_of("", {"day": ["03/04/2026", "04/03/2026"]})
     with pytest.raises(InputError, match="--date-order"):
