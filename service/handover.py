@@ -35,7 +35,10 @@ class LiveState:
 @dataclass(frozen=True)
 class Feedback:
     events: "pa.Table | None" = None
-    """user_id, item_id, event and timestamp, oldest first, without repeats. None when there are none."""
+    """user_id, item_id, event, timestamp and prompted, which says that the event named a served list.
+
+    In the order of logging, without repeats. None when there are none.
+    """
     cursor: str | None = None
     """For the manifest. Apply `forgotten` to the events as to any log."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from recsys.arrays import Bools
 from recsys.data.catalogue import Catalogue
 from recsys.data.edges import Edges
 from recsys.data.ids import Ids
@@ -16,3 +17,5 @@ class Dataset:
     edges: Edges
     counts: dict[str, int]
     """What was read, merged and dropped, keyed by a phrase for people: {"repeats merged": 12}."""
+    prompted: Bools | None = None
+    """For each edge, whether a served list led to it. None before the service has logged anything."""

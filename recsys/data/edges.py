@@ -64,3 +64,8 @@ class Edges:
             return np.zeros(keys.shape, bool)
         found: Bools = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
         return found
+
+    def among(self, user: Ints, item: Ints) -> Bools:
+        """Whether each edge is one of these pairs, in which -1 stands for an unknown user or item."""
+        known = (user >= 0) & (item >= 0)
+        return np.isin(self._keys, user[known].astype(np.int64) * self.n_items + item[known])

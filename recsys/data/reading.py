@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 import pyarrow as pa
 
-from recsys.arrays import Ints
+from recsys.arrays import Bools, Ints
 from recsys.data import groups
 from recsys.data.catalogue import NO_GROUP, UNKNOWN, Catalogue
 from recsys.data.columns import quoted
@@ -36,7 +36,7 @@ def read_dataset(
 ) -> Dataset:
     """Neither the order of the rows nor the form of the files changes the result.
 
-    `feedback` is what the service logged: user_id, item_id, event, and timestamp in Unix seconds.
+    `feedback` is what the service logged: user_id, item_id, event, timestamp in Unix seconds, and prompted.
     `item_changes` win over the items file, and may add items. `forgotten` users leave no trace but a count.
     `frozen` is the live catalogue while an experiment runs. `on_table` sees each table as it is read.
     """
@@ -82,7 +82,16 @@ def read_dataset(
         )
     counts |= merged | item_counts | _item_counts(catalogue, items, edges)
     counts["items changed through the service"] = len(item_changes)
-    return Dataset(Ids.of(user_ids), catalogue, edges, {phrase: n for phrase, n in counts.items() if n})
+    dataset = Dataset(Ids.of(user_ids), catalogue, edges, {phrase: n for phrase, n in counts.items() if n})
+    return dataset if feedback is None else replace(dataset, prompted=_prompted(dataset, feedback))
+
+
+def _prompted(dataset: Dataset, feedback: pa.Table) -> Bools:
+    """By pair, since the click may come through the service and the enrolment through the log."""
+    events, edges = feedback_events(feedback.filter(feedback["prompted"])), dataset.edges
+    user = dataset.users.indexes(events.user_ids)[events.user]
+    item = dataset.catalogue.ids.indexes(events.item_ids)[events.item]
+    return edges.among(user, item)
 
 
 def _read_items(

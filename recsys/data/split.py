@@ -14,7 +14,7 @@ from recsys.data.edges import ENROLL_WEIGHT, Edges
 from recsys.data.ids import Ids
 
 HELD_OUT = 0.1
-ENOUGH_ENROLMENTS = 5000
+ENOUGH_ENROLMENTS, ENOUGH_UNPROMPTED = 5000, 1000
 MIN_RETURNING_USERS = 200
 """Fewer users than this on both sides of a time cut are too few to judge a model by."""
 
@@ -22,17 +22,11 @@ MIN_RETURNING_USERS = 200
 def split(dataset: Dataset, seed: int) -> tuple[Edges, Edges]:
     """(train, validation). Validation is the newest tenth of the positives, or a tenth drawn by hash.
 
-    Where there are enough enrolments, only they are held out. Clicks fall on what was served, in which
-    every group's items are found alike, so they would make an unfair baseline look fair.
-
     A held-out edge whose user has no positive left to train on is in neither part: no model could
-    use that user's taste. Nor is a click after the time cut.
+    use that user's taste. Nor is an edge after the time cut that is no fit judge.
     `train.time` is None if the timestamps did not decide the split.
     """
-    edges = dataset.edges
-    judged, enrolled = edges.weight > 0, edges.weight >= ENROLL_WEIGHT
-    if enrolled.sum() >= min(ENOUGH_ENROLMENTS, judged.sum() / 2):
-        judged = enrolled
+    edges, judged = dataset.edges, _fit_to_judge(dataset)
     if edges.time is not None and judged.any():
         newer = edges.time > np.quantile(edges.time[judged], 1 - HELD_OUT, method="lower")
         train, validation = _parts(edges, newer, judged)
@@ -41,6 +35,21 @@ def split(dataset: Dataset, seed: int) -> tuple[Edges, Edges]:
     untimed = Edges(edges.n_users, edges.n_items, edges.user, edges.item, edges.weight, edges.taken)
     train, validation = _parts(untimed, (_draws(dataset, seed) < HELD_OUT) & judged, judged)
     return (train, validation) if len(validation) else (untimed, validation)
+
+
+def _fit_to_judge(dataset: Dataset) -> Bools:
+    """The enrolments that no served list led to, as long as enough positives are left.
+
+    Whatever was served is found again, in every group alike. Held out, it would make the baseline look
+    fairer each night, until the fair arm saw nothing left to correct. Clicks mostly fall on what was served.
+    """
+    weight = dataset.edges.weight
+    judged = weight > 0
+    tests = [] if dataset.prompted is None else [(~dataset.prompted, ENOUGH_UNPROMPTED)]
+    for passed, enough in [*tests, (weight >= ENROLL_WEIGHT, ENOUGH_ENROLMENTS)]:
+        if (judged & passed).sum() >= min(enough, judged.sum() / 2):
+            judged &= passed
+    return judged
 
 
 def _parts(edges: Edges, held: Bools, judged: Bools) -> tuple[Edges, Edges]:

@@ -15,7 +15,7 @@ from service.store.contract import Cursor, Store
 
 
 def all_feedback(settings: LedgerSettings, store: Store) -> tuple[pa.Table, Cursor | None]:
-    """user_id, item_id, event and timestamp, in the order of logging; and the cursor that this reaches."""
+    """The events, as `handover.Feedback` has them, and the cursor that they reach."""
     # The log first: whatever the ledger trims meanwhile is in the archive by then.
     recent, cursor, more = [], None, True
     while more:
@@ -43,4 +43,5 @@ def _for_training(feedback: pa.Table) -> pa.Table:
     }
     # Large strings, because a year of ids can pass the 2 GB that plain ones allow.
     columns = {name: column.cast(pa.large_string()) for name, column in text.items()}
-    return pa.table(columns | {"timestamp": kept["timestamp"], "time": kept["time"]})
+    prompted = kept["request_id"].is_valid()
+    return pa.table(columns | {"timestamp": kept["timestamp"], "prompted": prompted, "time": kept["time"]})

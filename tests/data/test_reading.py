@@ -27,8 +27,9 @@ def on_sale(dataset):
     return "".join(np.array(dataset.catalogue.ids.tolist())[dataset.catalogue.on_sale])
 
 
-def feedback(*events):
-    return pa.table(list(map(list, zip(*events, strict=True))), ["user_id", "item_id", "event", "timestamp"])
+def feedback(*events, prompted=None):
+    columns = [*map(list, zip(*events, strict=True)), prompted or [False] * len(events)]
+    return pa.table(columns, ["user_id", "item_id", "event", "timestamp", "prompted"])
 
 
 def test_each_event_and_rating_has_its_meaning(read):
@@ -106,6 +107,13 @@ def test_feedback_is_newer_than_a_log_without_times_and_gives_it_none(read):
     assert pairs(dataset) == {" tb": CLICKED, "ub": ENROLLED, "unew": ENROLLED}
     assert dataset.edges.time is None
     assert on_sale(dataset) == "abd"
+
+
+def test_a_click_on_a_served_list_marks_the_enrolment_that_the_log_brings(read):
+    clicks = [(user, item, "click", 1.0) for user, item in ("ub", "va", ("gone", "b"))]
+    live = {"feedback": feedback(*clicks, prompted=[True, False, True]), "forgotten": {"gone"}.__contains__}
+    dataset = read("user,item\nu,a\nu,b\nv,a\nv,b\n", ITEMS, live=live)
+    assert dataset.prompted.tolist() == [False, True, False, False]
 
 
 def test_feedback_takes_its_place_in_a_log_with_times(read):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,23 @@ def test_a_tenth_of_the_enrolments_is_held_out_and_clicks_and_low_ratings_stay()
     assert (train.weight == 0).sum() == (log < 0).sum()
     assert not pairs(dataset, train) & pairs(dataset, validation)
     assert set(validation.user) <= set(train.positives().user)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_enrolments_that_served_lists_led_to_do_not_change_what_is_held_out(timed):
+    rng = np.random.default_rng(1)
+    log, time = tastes(600), rng.random((600, 120))
+    served = (rng.random(log.shape) < 0.2) & (log == 0)
+    before = dataset_from(log, time if timed else None)
+    after = dataset_from(log + served, time + served if timed else None)
+    after = replace(after, prompted=served[after.edges.user, after.edges.item])
+    assert pairs(after, split(after, 0)[1]) == pairs(before, split(before, 0)[1])
+
+
+def test_a_log_that_is_nearly_all_prompted_still_holds_out_a_tenth():
+    dataset = dataset_from(tastes(1000))
+    dataset = replace(dataset, prompted=np.arange(len(dataset.edges)) > 50)
+    assert len(split(dataset, 0)[1]) / len(dataset.edges) == pytest.approx(0.1, abs=0.01)
 
 
 def test_the_newest_events_are_held_out():

@@ -35,10 +35,10 @@ def test_training_gets_each_event_once_from_the_archive_and_the_log(store, tmp_p
 
     found = handover.feedback(site.settings)
     assert [tuple(row.values()) for row in found.events.to_pylist()] == [
-        ("7", "a1", "enroll", order.timestamp),
-        ("7", "a1", "unenroll", order.timestamp),
-        ("007", "a1", "click", order.timestamp + 1),
-        ("NA", "b1", "enroll", 5.0),
+        ("7", "a1", "enroll", order.timestamp, False),
+        ("7", "a1", "unenroll", order.timestamp, False),
+        ("007", "a1", "click", order.timestamp + 1, True),
+        ("NA", "b1", "enroll", 5.0, False),
     ]
     assert found.cursor == str(store.read(records.FEEDBACK, None).cursor)
 
