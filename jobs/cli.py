@@ -1,6 +1,8 @@
 """The `faircda` command. It imports only the subcommand that was asked for."""
 
+import atexit
 import functools
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -56,6 +58,7 @@ def _dispatch(command: str, arguments: list[str]) -> None:
 
         print(f"faircda {version('faircda')}")
     elif command in COMMANDS:
+        _collect_less()
         from jobs.options import read_options
         from recsys.progress import start_logging
 
@@ -65,6 +68,16 @@ def _dispatch(command: str, arguments: list[str]) -> None:
         module.run(options)
     else:
         raise InputError(f"faircda: no command {command!r}. See `faircda --help`.")
+
+
+@functools.cache
+def _collect_less() -> None:
+    """A full collection walks all that torch has imported: those during imports and at exit took two seconds.
+
+    Young objects are collected as usual, so a loop's garbage does not hold on to its tensors.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
 
 
 def _module(command: str) -> ModuleType:
