@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import orjson
@@ -18,7 +18,6 @@ from recsys.classify.networks import append_group, classifier_network
 from recsys.classify.reading import Target, open_table, read_groups
 from recsys.classify.rule import Rule, sigmoid
 from recsys.classify.settings import RowSettings
-from recsys.classify.training import Fitted
 from recsys.data.columns import Column
 from recsys.data.tables import Table
 from recsys.errors import InputError
@@ -28,6 +27,9 @@ from recsys.files import replacing
 from recsys.metrics.criteria import Criterion
 from recsys.tabular.inputs import TableInputs
 from recsys.tabular.schema import same_value
+
+if TYPE_CHECKING:
+    from recsys.classify.training import Fitted  # It loads SciPy, which predicting does not need.
 
 FORMAT = 1
 DOCUMENT, REPORT = "model.json", "report.html"
@@ -49,7 +51,7 @@ class Classifier:
     """The names that were given to a file without a header."""
 
     @classmethod
-    def of(cls, fitted: Fitted, examples: Examples, target: Target, columns: Sequence[str] = ()) -> Self:
+    def of(cls, fitted: "Fitted", examples: Examples, target: Target, columns: Sequence[str] = ()) -> Self:
         return cls(
             inputs=examples.inputs,
             rule=fitted.rule,
