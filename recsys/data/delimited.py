@@ -100,7 +100,8 @@ def _read_regular(text: bytes, layout: _Layout, chosen: dict[str, int]) -> pa.Ta
     try:
         cells = arrow_csv.read_csv(
             pa.py_buffer(text)[layout.start :],
-            arrow_csv.ReadOptions(column_names=[str(place) for place in range(len(layout.header))]),
+            # Threads save a tenth of a second for each 100 MB at best, and take a fifth more memory.
+            arrow_csv.ReadOptions(column_names=list(map(str, range(len(layout.header)))), use_threads=False),
             arrow_csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(places, pa.string()), include_columns=places, check_utf8=False

@@ -1,5 +1,7 @@
 """Reading one file, in whichever form its content shows: Parquet, a workbook, JSON or delimited text."""
 
+import codecs
+import io
 import re
 
 import chardet
@@ -14,7 +16,7 @@ from recsys.data.sources import ZIP, Source
 from recsys.errors import InputError
 
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
@@ -38,15 +40,21 @@ def to_utf8(source: Source, legacy: str | None) -> bytes:
     window = len(content) if legacy else 4096
     found = chardet.detect(content, max_bytes=window, include_encodings=_UNICODE, no_match_encoding=None)
     encoding = (found["confidence"] > 0.5 and found["encoding"]) or legacy or "utf-8"
+    encoding = encoding.replace("ascii", "utf-8")
+    stream = io.BytesIO(content)
+    pieces = codecs.iterdecode(iter(lambda: stream.read(1 << 16), b""), encoding)
     try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        # UTF-8 is only checked, so that a large file is not copied.
+        return content if encoding == "utf-8" and all(pieces) else b"".join(map(str.encode, pieces))
+    except UnicodeError as error:
+        start = (
+            stream.tell() - len(error.object) + error.start if isinstance(error, UnicodeDecodeError) else 0
+        )
+        line = content[:start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
             f"{source.name}, line {line:,}: not {encoding} text. Save it as UTF-8, or name its encoding, "
             "such as --encoding cp1252 for Excel's CSV in Western Europe and the Americas."
         ) from None
-    return content if encoding == "utf-8" else text.encode()
 
 
 def _read_parquet(source: Source, selection: Selection) -> Part:

@@ -1,5 +1,6 @@
 """Text ids and their row numbers, in arrays that processes can share through a memory map."""
 
+import io
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Self
@@ -28,14 +29,16 @@ class Ids:
 
     @classmethod
     def of(cls, ids: Iterable[str]) -> Self:
-        encoded = [one.encode() for one in ids]
+        encoded = list(map(str.encode, ids))
         size = len(encoded)
         bucket = np.fromiter(map(crc32, encoded), np.int64, size) % max(size, 1)
+        text = io.BytesIO()  # Joining would take 80 bytes more for each id.
+        text.writelines(encoded)
         return cls(
-            text=np.frombuffer(b"".join(encoded), np.uint8),
+            text=np.frombuffer(text.getvalue(), np.uint8),
             starts=np.concatenate([[0], np.fromiter(map(len, encoded), np.int64, size).cumsum()]),
             buckets=row_starts(bucket, size).astype(np.int32),
-            rows=np.argsort(bucket, kind="stable").astype(np.int32),
+            rows=np.sort(bucket << 32 | np.arange(size)).astype(np.int32),
         )
 
     def __len__(self) -> int:

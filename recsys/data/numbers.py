@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.arrays import Bools, Floats, Ints
+from recsys.data.distinct import distinct
 from recsys.data.tables import Table, flags
 
 _MISSING = r"(?i)^(|\?|-|\.|na|n/a|#n/a|nan|nat|null|none|\\n)$"
@@ -61,9 +62,8 @@ def _parse(table: Table, name: str) -> Floats:
 
 
 def _distinct(table: Table, name: str) -> tuple[Ints, pa.Array]:
-    encoded = table.text(name).dictionary_encode().combine_chunks()
-    text = pc.replace_substring(pc.utf8_normalize(encoded.dictionary, "NFKC"), "\u2212", "-")
-    return encoded.indices.to_numpy(), text
+    codes, text = distinct(table.text(name))
+    return codes, pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
 
 
 def _under(text: pa.Array, convention: str) -> Floats:

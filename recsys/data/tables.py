@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from recsys.arrays import Bools, Ints
 from recsys.data.columns import Column, Selection, quoted
+from recsys.data.distinct import distinct, in_order
 from recsys.data.formats import check_rows, read_part
 from recsys.data.ids import MAX_ID_LENGTH
 from recsys.data.parts import Part, cell_text
@@ -53,7 +54,9 @@ class Table:
 
     def text(self, name: str) -> pa.ChunkedArray:
         """Without surrounding spaces. An absent value is the empty string."""
-        return pc.utf8_trim_whitespace(self._untrimmed(name))
+        pairs = ((chunk, pc.utf8_trim_whitespace(chunk)) for chunk in self._untrimmed(name).chunks)
+        # Most chunks lose nothing, and their copies need not be kept.
+        return pa.chunked_array([old if new.equals(old) else new for old, new in pairs], pa.string())
 
     def codes(self, name: str) -> tuple[Ints, list[str]]:
         """Each row's index into the column's distinct values, which are sorted."""
@@ -138,10 +141,11 @@ class Table:
         column = self.typed(name)
         if column is None or not pa.types.is_integer(column.type):
             column = self._untrimmed(name)
-        encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
-        trimmed = pc.utf8_trim_whitespace(_as_text(pa.chunked_array([encoded.dictionary]))).combine_chunks()
-        values = trimmed.unique().sort()
-        return pc.index_in(trimmed, values).to_numpy()[encoded.indices.to_numpy()], values
+        codes, found = distinct(column)
+        ranks, values = in_order(
+            pc.utf8_trim_whitespace(_as_text(pa.chunked_array([found]))).combine_chunks()
+        )
+        return ranks[codes], values
 
 
 def read_table(
@@ -189,7 +193,7 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column))
+    return pc.or_(pc.equal(column, ""), pc.ascii_is_space(column))
 
 
 def _dashes(column: pa.ChunkedArray, _: str) -> pa.ChunkedArray:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.arrays import Floats, Ints
+from recsys.data.distinct import distinct
 from recsys.data.numbers import missing
 from recsys.data.tables import Table, flags
 
@@ -43,9 +44,8 @@ def times(table: Table, name: str, order: str | None, zone: str) -> Floats:
 
 def _from_any_text(table: Table, name: str, order: str | None, zone: str) -> Floats:
     """Each distinct value is read once, in whichever form it has."""
-    encoded = table.text(name).dictionary_encode().combine_chunks()
-    codes = encoded.indices.to_numpy()
-    text = _year_first(table, name, encoded.dictionary, codes, order)
+    codes, text = distinct(table.text(name))
+    text = _year_first(table, name, text, codes, order)
     seconds, present = np.full(len(text), np.nan), ~missing(text)
     number = flags(pc.match_substring_regex(text, r"^\d+([.,]\d+)?$"))
     values = pc.replace_substring(text.filter(number), ",", ".").cast(pa.float64())

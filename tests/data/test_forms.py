@@ -243,6 +243,10 @@ def test_a_legacy_encoding_is_named_and_never_guessed(read, encoding, user, rows
         assert dataset.catalogue.supplier == ["Acme", "École Müller", "Acme"]
 
 
+def test_an_encoding_that_is_named_for_one_file_leaves_an_ascii_one_alone(read):
+    assert read("user,item\nann,a\n", encoding="utf-16").users.tolist() == ["ann"]
+
+
 def test_one_broken_byte_does_not_change_how_the_rest_is_read(read):
     with pytest.raises(InputError, match="line 7: not utf-8 text"):
         read(text().encode() + b"Zo\xeb,NA,1,5\n")
