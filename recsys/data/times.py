@@ -37,15 +37,16 @@ def times(table: Table, name: str, order: str | None, zone: str) -> Floats:
     elif (regular := _from_iso(column, zone)) is not None:
         seconds = regular
     else:
-        seconds = _from_any_text(table, name, order, zone)
+        text = _year_first(table, name, order)
+        regular = _from_iso(text, zone)
+        seconds = _from_any_text(table, name, text, zone) if regular is None else regular
     table.refuse((seconds < _EARLIEST) | (seconds > _LATEST), name, _NOT_A_TIME)
     return seconds
 
 
-def _from_any_text(table: Table, name: str, order: str | None, zone: str) -> Floats:
+def _from_any_text(table: Table, name: str, column: pa.ChunkedArray, zone: str) -> Floats:
     """Each distinct value is read once, in whichever form it has."""
-    codes, text = distinct(table.text(name))
-    text = _year_first(table, name, text, codes, order)
+    codes, text = distinct(column)
     seconds, present = np.full(len(text), np.nan), ~missing(text)
     number = flags(pc.match_substring_regex(text, r"^\d+([.,]\d+)?$"))
     values = pc.replace_substring(text.filter(number), ",", ".").cast(pa.float64())
@@ -102,12 +103,15 @@ def _from_numbers(values: Floats, zone: str) -> Floats:
     return seconds
 
 
-def _year_first(table: Table, name: str, text: pa.Array, codes: Ints, order: str | None) -> pa.Array:
+def _year_first(table: Table, name: str, order: str | None) -> pa.ChunkedArray:
     """Rewrite dates such as 03/04/2026, in the one order of day, month and year that fits them all."""
+    column = table.text(name)
+    # A date and the mark after it fit into 11 characters, and those have few distinct values.
+    codes, text = distinct(pc.utf8_slice_codeunits(column, 0, 11))
     found = pc.extract_regex(text, _THREE_NUMBERS)
     matched = flags(found.is_valid())
     if not matched.any():
-        return text
+        return column
     fields = found.drop_null()
     written = [fields.field(letter).cast(pa.int64()).to_numpy() for letter in "abc"]
     dotted = flags(pc.equal(fields.field("mark"), ".")).all()
@@ -122,9 +126,10 @@ def _year_first(table: Table, name: str, text: pa.Array, codes: Ints, order: str
         bad[matched] = (other != dates[0]) & ~np.isnat(other).any()
         table.refuse(bad[codes], name, "leaves day and month open. Set --date-order to dmy, mdy or ymd.")
     clock = pc.replace_substring_regex(fields.field("clock"), "^,", "")
-    return pc.replace_with_mask(
+    text = pc.replace_with_mask(
         text, matched, pc.binary_join_element_wise(pa.array(dates[0]).cast(pa.string()), clock, "")
     )
+    return pc.binary_join_element_wise(text.take(codes), pc.utf8_slice_codeunits(column, 11), "")
 
 
 def _dates(year: Ints, month: Ints, day: Ints) -> NDArray[np.datetime64]:
