@@ -3,13 +3,17 @@
 from typing import TYPE_CHECKING
 
 from recsys.data.settings import DataSettings
+from recsys.settings import HomeSettings
 
 if TYPE_CHECKING:
     from recsys.data.tables import Table
 
 
-class Options(DataSettings):
-    """Show what retrain would read from the files, and the supplier groups, without training."""
+class Options(DataSettings, HomeSettings):
+    """Show what retrain would read from the files, and the supplier groups, without training.
+
+    Of the home, it reads only faircda.toml.
+    """
 
 
 def run(options: Options) -> None:

@@ -23,6 +23,12 @@ def test_check_shows_columns_counts_and_groups_and_writes_nothing(tmp_path, monk
     assert len(list(tmp_path.iterdir())) == 2
 
 
+def test_check_takes_the_settings_of_a_home(faircda, tmp_path):
+    (tmp_path / "log.csv").write_text("who,item_id\nu,a\n")
+    (tmp_path / "faircda.toml").write_text('interactions = "log.csv"\nuser_column = "who"\n')
+    assert 'from "who"' in faircda("check", "--home", tmp_path)
+
+
 def test_a_missing_file_gets_one_line(tmp_path, capsys):
     assert main(["check", "--interactions", str(tmp_path / "log.csv")]) == 2
     assert capsys.readouterr().err == f"{tmp_path}/log.csv: no such file or folder. Check the path.\n"
