@@ -104,7 +104,7 @@ def _start(options: Options, store: "Store") -> None:
     from service.experiment.control import change_plan, read_plan
     from service.experiment.plan import Experiment
     from service.experiment.report import Design
-    from service.experiment.snapshot import read_snapshot
+    from service.experiment.snapshot import read_status
     from service.experiment.text import describe_power
 
     _require_fair_arm(options)
@@ -117,14 +117,16 @@ def _start(options: Options, store: "Store") -> None:
             return plan.amend(replace(plan.running, **given))
         return plan.start(Experiment(options.name or "", time.time(), **given))
 
-    before, snapshot = read_plan(store).running, read_snapshot(store)
-    experiment = change_plan(store, begin).experiments[-1]
+    before = read_plan(store).running
+    experiments = change_plan(store, begin).experiments
+    experiment = experiments[-1]
     amended = before and before.name == experiment.name
     if before and not amended:
         print(f"Stopped {before.name!r}. Its results are kept.")
     design = wording.design(Design.model_validate(experiment, from_attributes=True))
     print(f"{'Continuing' if amended else 'Started'} {experiment.name!r}: {design}")
-    print(describe_power(experiment, snapshot.latest if snapshot else None))
+    results = (read_status(store, one.name) for one in reversed(experiments))
+    print(describe_power(experiment, filter(None, results)))
 
 
 def _status(options: Options, store: "Store") -> None:

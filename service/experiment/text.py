@@ -1,6 +1,7 @@
 """What `faircda experiment` prints."""
 
 import textwrap
+from collections.abc import Iterable
 
 from recsys.report.document import Table
 from recsys.report.terminal import show
@@ -35,13 +36,17 @@ def print_status(status: Status) -> None:
         show(Table(["earlier experiment", "started", "users", "verdict"], rows))
 
 
-def describe_power(experiment: Experiment, earlier: Report | None) -> str:
-    """What the planned size can show, by the noise of an earlier experiment if there is one."""
+def describe_power(experiment: Experiment, results: Iterable[Report]) -> str:
+    """What the planned size can show, by the noise of the first of `results` that has measured it."""
     spread, basis = ASSUMED_SPREAD**2, "assumes about one click for each user, and users who differ widely"
-    if earlier and earlier.design and (fair := earlier.sample_ratio.observed):
-        measured = variance_of_one(earlier.ctr_lift, earlier.users, earlier.design.planned_users)
-        if measured:
-            spread, basis = measured * fair * (1 - fair), f"rests on the users of {earlier.experiment!r}"
+    for one in results:
+        if (
+            one.design
+            and (fair := one.sample_ratio.observed)
+            and (measured := variance_of_one(one.ctr_lift, one.users, one.design.planned_users))
+        ):
+            spread, basis = measured * fair * (1 - fair), f"rests on the users of {one.experiment!r}"
+            break
     variance = spread / (experiment.fair_share * (1 - experiment.fair_share))
     effect, needed = (
         detectable(variance, experiment.planned_users),

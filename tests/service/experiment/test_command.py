@@ -1,11 +1,13 @@
+import numpy as np
 import pytest
 
 from jobs.cli import main
 from recsys.release.registry import Registry
 from service.experiment.control import read_plan, start_default
-from service.experiment.plan import ARMS
+from service.experiment.plan import ARMS, Experiment
 from service.settings import StoreSettings
 from service.store.opening import open_store
+from tests.service.ledger.site import Site
 from tests.service.planted import planted_release
 
 
@@ -34,6 +36,16 @@ def test_start_ramp_up_and_stop(command, store):
     assert "too_early" in command("status")
     assert "90% of users get fair_cda" in command("stop --rollout fair_cda --holdback 0.1")
     assert read_plan(store).running.weights == (0.1, 0.9)
+
+
+def test_a_ramp_up_promises_what_the_start_did(command, store, home):
+    site = Site(store, home, days_ago=1, experiment=Experiment("winter", 0))
+    site.busy_day(np.random.default_rng(0), users=1500, lists=1000, ctr=0.1, lift=0)
+    site.status()
+    started = command("start spring --coverage 0.1")
+    site.status()
+    assert "rests on the users of 'winter'" in started
+    assert command("start spring --coverage 1").endswith(started[started.index("With ") :])
 
 
 @pytest.mark.parametrize(
