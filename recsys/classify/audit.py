@@ -81,9 +81,11 @@ def classifier_audit(
         sections.append(saliency_section(classifier, rows, settings, shown))
     place = int(np.abs(np.array(pushed.budgets[1:]) - 1).argmin()) + 1
     decisions = pushed.logits > classifier.rule.threshold
+    guessed = int((known < 0).sum())
     return Report(
         f"Audit of {model}",
-        f"{table}: {len(rows):,} rows, {(known >= 0).sum():,} with a group. The model guesses any others'.",
+        f"{table}: {len(rows):,} rows."
+        + (f" {guessed:,} have no group, so the model guesses it." if guessed else ""),
         f"Pushed by {pushed.budgets[place]:g} of the distance between groups, "
         f"{(decisions[place] != decisions[0]).mean():.1%} of the decisions change.",
         "plain",

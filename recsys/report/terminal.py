@@ -34,7 +34,7 @@ def show(table: Table) -> None:
 
 
 def show_report(report: Report) -> None:
-    """Its words and tables. Plots are for the HTML form."""
+    """Its words and tables. Plots and pictures are for the HTML form."""
     print(_plain(f"{report.banner} {report.title}. {report.subtitle}".strip()))
     for section in report.sections:
         parts = [part for part in section.parts if isinstance(part, str | Table)]
@@ -45,3 +45,4 @@ def show_report(report: Report) -> None:
                 show(part)
             else:
                 print(f"\n{_plain(part)}")
+    print(f"\n{_plain(report.verdict)}")

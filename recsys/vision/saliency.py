@@ -70,5 +70,8 @@ def saliency_section(
         Picture(names[row].as_py(), strip(maps, image))
         for row, image, *maps in zip(rows, pixels, *saliency(classifier, pixels), strict=True)
     ]
-    how = "From the left: the image, the pixels that the sensitive features depend on, and those of the rest."
+    how = (
+        "The HTML report shows, from the left: the image, the pixels that the sensitive features depend on, "
+        "and those of the rest."
+    )
     return Section("Saliency", [how, *pictures])

@@ -14,9 +14,9 @@ def test_a_push_moves_a_biased_model_far_more_than_a_fair_one(
 ):
     biased = fit(applicants(5000), *FIT, "--strength", "0", "--max-gap", "1", "--folds", "1")
     before, after = (
-        faircda("audit", model, applications, "--out", out) and out.read_text()
-        for model, out in ((biased, tmp_path / "a.html"), (fair_model, tmp_path / "b.html"))
+        faircda("audit", model, applications, "--out", tmp_path / "a.html") for model in (biased, fair_model)
     )
+    assert changed((tmp_path / "a.html").read_text()) == changed(after)
     assert changed(before) > 10
     assert changed(after) < changed(before) / 3
 
