@@ -9,7 +9,7 @@ from service.experiment.report import Interval, Point, Timeline
 from service.experiment.wording import moment
 
 WIDTH, HEIGHT = 480, 210
-LEFT, RIGHT, TOP, BOTTOM = 46, 456, 10, 184
+LEFT, RIGHT, TOP, BOTTOM = 46, 448, 10, 184
 _TICK_STEPS = (5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 259_200, 604_800)
 
 Mark = tuple[float, float]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from recsys.release.model import Release
 from service.experiment.report import Status
@@ -41,5 +41,10 @@ def experiment_routes(store: Store, live: Callable[[], Release | None]) -> APIRo
             render(experiment(name), release.manifest if release else None, nonce),
             headers={"Content-Security-Policy": f"{policy}; img-src data:", "Cache-Control": "no-store"},
         )
+
+    @router.get("/", include_in_schema=False)
+    async def front() -> RedirectResponse:
+        """The address that `serve` prints. Relative, so that it works under a proxy's prefix."""
+        return RedirectResponse("dashboard")
 
     return router

@@ -1,6 +1,11 @@
 from benchmarks.serving.processes import eventually
 
 
+def test_the_printed_address_leads_to_the_dashboard(keyless):
+    response = keyless.client.get("/", follow_redirects=True)
+    assert (response.status_code, response.url.path) == (200, "/dashboard")
+
+
 def test_the_reference_draws_and_calls_a_route_with_nothing_from_another_host(browser, keyed):
     def click(selector):
         eventually(lambda: browser.find_elements("css selector", selector))[0].click()
