@@ -109,7 +109,7 @@ class Server(Process):
         super().__init__(
             [sys.executable, "-m", "jobs", "serve", "--home", str(home), "--port", str(self.port)],
             home.with_name(f"{home.name}-{self.port}.log"),
-            # A killed server cannot remove its folder of metrics.
+            # So that a killed server's folder of metrics goes with its home.
             variables | {"TMPDIR": str(home.parent)},
         )
 
