@@ -39,7 +39,8 @@ def open_table(path: Path, wanted: Sequence[Column], settings: RowSettings, labe
     try:
         table = read_table(path, wanted, settings, others=True)
     except InputError:
-        if settings.columns or not (names := adult_columns(path, label)):
+        # A pipe cannot be read again.
+        if settings.columns or path.is_fifo() or not (names := adult_columns(path, label)):
             raise
         table = read_table(path, wanted, settings.model_copy(update={"columns": names}), others=True)
     for phrase, count in table.counts.items():

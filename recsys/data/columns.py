@@ -98,10 +98,7 @@ class Selection:
 
     def choose(self, header: Sequence[str], source: str) -> dict[str, int]:
         """Each key's place in the header, in the header's order."""
-        if len(header) > MAX_COLUMNS:
-            raise InputError(
-                f"{source}: {len(header):,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer."
-            )
+        check_columns(source, len(header))
         chosen: dict[str, int] = {}
         # Named columns come first, so that no other column takes one for its usual name.
         for column in sorted(self.wanted, key=lambda column: column.named is None):
@@ -120,6 +117,11 @@ class Selection:
                     raise InputError(f'{source}: {count} columns are called "{name}". Rename all but one.')
             chosen.update(rest)
         return dict(sorted(chosen.items(), key=lambda entry: entry[1]))
+
+
+def check_columns(source: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source}: too many columns, as the limit is {MAX_COLUMNS:,}. Export fewer.")
 
 
 def _role(column: Column) -> str:

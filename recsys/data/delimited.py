@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from recsys.data.columns import Selection
+from recsys.data.columns import MAX_COLUMNS, Selection
 from recsys.data.parts import HEADER_SEARCH, Part, text_table
 from recsys.errors import InputError
 
 SEPARATORS = ",;\t| "
 ROW_NAME = "row_name"
 _LINE = re.compile(rb"([^\r\n]*)(?:\r*\n|\r|\Z)")
-_MAX_HEADER_BYTES = 100_000
+_MAX_HEADER_BYTES = 500 * MAX_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,11 @@ def _with_row_names(layout: _Layout, text: bytes) -> _Layout:
 
 def _cells(line: bytes, separator: str) -> list[str]:
     text = line[:_MAX_HEADER_BYTES].decode(errors="ignore").strip(" ")
-    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+    try:
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # A cell this long is no name.
+        return [""]
+    return [cell.strip() for cell in cells[: MAX_COLUMNS + 1]]
 
 
 def _read_regular(text: bytes, layout: _Layout, chosen: dict[str, int]) -> pa.Table | None:
@@ -138,6 +142,9 @@ def _rows(name: str, text: bytes, layout: _Layout, lines: "array[int]") -> Itera
             yield row
             line = layout.first_line + reader.line_num
     except csv.Error as error:
+        too_long = f", or a value has more than {csv.field_size_limit():,} characters" * (
+            "limit" in str(error)
+        )
         raise InputError(
-            f'{name}, line {line:,}: a quote does not close ({error}). Inside a value, write " as "".'
+            f'{name}, line {line:,}: a quote does not close{too_long}. Inside a value, write " as "".'
         ) from None

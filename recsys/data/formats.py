@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from contextlib import suppress
 
 import chardet
 import pyarrow as pa
@@ -27,6 +28,8 @@ def read_part(source: Source, selection: Selection, settings: TableSettings) -> 
         from recsys.data.workbooks import read_workbook
 
         return read_workbook(source, selection, settings)
+    if len(source.content) > 2 * MAX_ROWS:
+        check_rows(source.name, count_rows(source))
     text = to_utf8(source, settings.encoding)
     if _JSON.match(text) or source.name.lower().endswith((".json", ".jsonl", ".ndjson")):
         return read_records(source.name, text, selection)
@@ -69,6 +72,19 @@ def _read_parquet(source: Source, selection: Selection) -> Part:
     except (pa.ArrowException, OSError) as error:
         raise damaged(source.name, "Parquet file", error) from None
     return Part(source.name, cells, header, chosen, range(1, len(cells) + 1), "row")
+
+
+def count_rows(source: Source) -> int:
+    """Without parsing: a text's lines count as rows, and a form that does not show its rows has none."""
+    content = source.content
+    if content.startswith(b"PAR1"):
+        from pyarrow import parquet
+
+        with suppress(pa.ArrowException, OSError):
+            return int(parquet.read_metadata(pa.BufferReader(content)).num_rows)
+    elif not content.startswith(_WORKBOOK) and not re.match(rb"\s*\[", content):
+        return content.count(b"\n", 0, -1)
+    return 0
 
 
 def check_rows(name: str, rows: int) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -39,10 +39,7 @@ def by_column(supplier: Sequence[str], written: Sequence[str], source: str) -> G
             members[name.casefold()].append(index)
     stated = dict.fromkeys(members.pop(UNKNOWN, []), NO_GROUP)
     if not 2 <= len(members) <= MAX_GROUPS:
-        raise InputError(
-            f"{source}: the group column holds {quoted(sorted(members)) or 'no name'}, and needs 2 to "
-            f"{MAX_GROUPS} groups. Mend it, or use --group-by items."
-        )
+        raise _wrong_number(members, source)
 
     def rank(name: str) -> tuple[int, float, str]:
         mean_size = len(members[name]) / len({supplier[index] for index in members[name]})
@@ -56,6 +53,19 @@ def by_column(supplier: Sequence[str], written: Sequence[str], source: str) -> G
         )
     known = [(supplier[index], group) for index, group in stated.items()]
     return _completed(supplier, stated, known, len(names)), names
+
+
+def check_limit(written: Iterable[str], source: str) -> None:
+    """Too many groups show in the items file, before the log is read."""
+    if len(names := {name.casefold() for name in written} - {"", UNKNOWN}) > MAX_GROUPS:
+        raise _wrong_number(names, source)
+
+
+def _wrong_number(names: Iterable[str], source: str) -> InputError:
+    return InputError(
+        f"{source}: the group column holds {quoted(sorted(names)) or 'no name'}, and needs 2 to "
+        f"{MAX_GROUPS} groups. Mend it, or use --group-by items."
+    )
 
 
 def as_frozen(ids: Sequence[str], supplier: Sequence[str], frozen: Catalogue) -> Grouping:

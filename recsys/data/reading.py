@@ -103,6 +103,7 @@ def _read_items(
     table = read_table(settings.items, item_columns(settings), settings)
     on_table(table)
     items, counts = read_items(table)
+    groups.check_limit({item.group for item in items.values()}, table.source)
     if movies is None:
         return items, counts
     counts["items file: rows of unlisted movies, dropped"] = len(items.keys() - movies.keys())

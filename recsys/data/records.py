@@ -11,30 +11,34 @@ import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 from pydantic_core import from_json
 
-from recsys.data.columns import Selection, quoted
+from recsys.data.columns import Selection, check_columns, quoted
 from recsys.data.parts import Part, cell_text
 from recsys.errors import InputError
+
+_SAMPLE_BYTES = 1 << 18
 
 
 def read_records(name: str, text: bytes, selection: Selection) -> Part:
     """`text` is UTF-8."""
-    cells = _read_regular(text) or _read_any(name, text)
+    cells = _read_regular(name, text) or _read_any(name, text)
     header = cells.column_names
     chosen = selection.choose(header, name)
     cells = cells.select(list(chosen.values())).rename_columns(list(chosen))
     return Part(name, cells, header, chosen, range(1, len(cells) + 1), "record")
 
 
-def _read_regular(text: bytes) -> pa.Table | None:
+def _read_regular(name: str, text: bytes) -> pa.Table | None:
     """Arrow reads lines in which each key keeps one type, far faster. None for any other file."""
     if not text.startswith(b"{"):
         return None
     try:
-        first = from_json(io.BytesIO(text).readline())
+        first, *more = map(from_json, filter(bytes.strip, io.BytesIO(text).readlines(_SAMPLE_BYTES)))
+        # Arrow would make a whole column for each of any number of keys.
+        check_columns(name, len(set(first).union(*more)))
         # Left to itself, Arrow would turn text that looks like a date into one, and drop its zone.
         schema = pa.schema([(key, pa.string()) for key, value in first.items() if isinstance(value, str)])
         cells = arrow_json.read_json(pa.BufferReader(text), None, arrow_json.ParseOptions(schema))
-    except (ValueError, pa.ArrowException):
+    except (ValueError, TypeError, pa.ArrowException):
         return None
     for column in cells.columns:
         is_rounded = column.type == pa.float64() and pc.max(pc.abs(column)).as_py() >= 2**53
@@ -45,8 +49,10 @@ def _read_regular(text: bytes) -> pa.Table | None:
 
 def _read_any(name: str, text: bytes) -> pa.Table:
     batches = [pa.table({})]
+    seen: set[str] = set()
     for records in _batches(name, text):
         keys = dict.fromkeys(chain.from_iterable(records))
+        check_columns(name, len(seen := seen.union(keys)))
         columns = {key: [cell_text(record.get(key)) for record in records] for key in keys}
         batches.append(pa.table(columns))
     return pa.concat_tables(batches, promote_options="default")

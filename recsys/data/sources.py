@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -22,6 +23,7 @@ from recsys.progress import log
 
 MAX_FILE_BYTES = 2 << 30
 MAX_FILES = 20_000
+_CHUNK_BYTES, _TRUSTED_CHUNKS = 1 << 20, 400
 ZIP = b"PK\x03\x04"
 _NO_TABLE = re.compile(
     r"(readme|license)(\..*)?|.*\.(md|pdf|html|png|jpg|py|sh|sql|toml|ya?ml|names|crc|md5|sha256|tmp|part)",
@@ -57,14 +59,12 @@ def sources(path: Path, but: Path | None = None) -> Iterator[Source]:
 
 def read_source(name: str, stream: IO[bytes]) -> Source:
     content = io.BytesIO()
-    while chunk := stream.read(1 << 22):
-        _check_size(name, content.tell() + len(chunk))
-        content.write(chunk)
+    content.writelines(_chunks(name, stream))
     return Source(name, content.getvalue())
 
 
 @contextmanager
-def unpacking(path: Path) -> Iterator[None]:
+def unpacking(path: Path | str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
@@ -87,8 +87,7 @@ def _files(path: Path) -> list[Path]:
         raise InputError(f"{path}: no such file or folder. Check the path.")
     if not found:
         raise InputError(f"{path}: holds or matches no table file. Check the path.")
-    if len(found) > MAX_FILES:
-        raise InputError(f"{path}: {len(found):,} files, and the limit is {MAX_FILES:,}. Merge them.")
+    _check_count(str(path), len(found))
     return sorted(found)
 
 
@@ -109,8 +108,22 @@ def _is_table(path: PurePath) -> bool:
 def _unpack(source: Source) -> Source:
     for magic, unpacker in _UNPACKERS.items():
         if source.content.startswith(magic):
-            return read_source(source.name, unpacker(io.BytesIO(source.content)))
+            chunks = _chunks(source.name, unpacker(io.BytesIO(source.content)))
+            content = io.BytesIO()
+            content.writelines(islice(chunks, _TRUSTED_CHUNKS))
+            # Only unpacking tells the size, so the rest is measured first, without being kept.
+            if sum(map(len, chunks)):
+                content.close()
+                return read_source(source.name, unpacker(io.BytesIO(source.content)))
+            return Source(source.name, content.getvalue())
     return source
+
+
+def _chunks(name: str, stream: IO[bytes]) -> Iterator[bytes]:
+    size = 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        _check_size(name, size := size + len(chunk))
+        yield chunk
 
 
 def _members(source: Source) -> Iterator[Source]:
@@ -120,8 +133,15 @@ def _members(source: Source) -> Iterator[Source]:
         if "[Content_Types].xml" in names or "mimetype" in names:
             yield source  # A workbook.
             return
-        for name in filter(lambda name: _is_table(PurePath(name)), names):
+        names = [name for name in names if _is_table(PurePath(name))]
+        _check_count(source.name, len(names))
+        for name in names:
             yield _unpack(Source(f"{source.name}/{name}", archive.read(name)))
+
+
+def _check_count(name: str, files: int) -> None:
+    if files > MAX_FILES:
+        raise InputError(f"{name}: {files:,} files, and the limit is {MAX_FILES:,}. Merge them.")
 
 
 def _check_size(name: str, size: int) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,9 @@ import pyarrow.compute as pc
 from recsys.arrays import Bools, Ints
 from recsys.data.columns import Column, Selection, quoted
 from recsys.data.distinct import distinct, in_order
-from recsys.data.formats import check_rows, read_part
+from recsys.data.formats import check_rows, count_rows, read_part
 from recsys.data.ids import MAX_ID_LENGTH
-from recsys.data.parts import Part, cell_text
+from recsys.data.parts import MAX_ROWS, Part, cell_text
 from recsys.data.settings import TableSettings
 from recsys.data.sources import sources
 from recsys.errors import InputError
@@ -164,8 +165,13 @@ def read_table(
     selection = Selection(wanted, others)
     parts: list[Part] = []
     empty: list[str] = []
-    rows = 0
+    rows, may_count = 0, not path.is_fifo()
     for source in sources(path, but):
+        if may_count and rows > MAX_ROWS // 20:
+            # A log this large is counted first, since one past the limit would fill memory long before it.
+            for total in accumulate(map(count_rows, sources(path, but))):
+                check_rows(str(path), total)
+            may_count = False
         if not source.content or source.content.isspace():
             empty.append(source.name)
             continue

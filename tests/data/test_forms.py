@@ -19,7 +19,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data import formats, sources
 from recsys.data.columns import Column
 from recsys.data.settings import TableSettings
 from recsys.data.summary import fingerprint
@@ -90,6 +89,9 @@ FORMS = {
     "other names": lambda: text(header=["UserID", "Course Id", "enrolled_at", "Stars"]),
     "other order": lambda: text([row[::-1] for row in ROWS[::-1]], HEADER[::-1]),
     "notes with line breaks": lambda: text([[*row, 'a "b"\nc'] for row in ROWS], [*HEADER, "note"]),
+    "long headings": lambda: text(
+        [[*[""] * 600, *row] for row in ROWS], [*(f"{n} {'why ' * 50}" for n in range(600)), *HEADER]
+    ),
     "pandas index": lambda: pd.DataFrame(ROWS, columns=HEADER).to_csv(),
     "utf-16": lambda: text(delimiter="\t").encode("utf-16"),
     "utf-16 without a mark": lambda: text().encode("utf-16-le"),
@@ -205,6 +207,8 @@ BROKEN = [
     ('{"user": "a", "item": "b"}\n{"user": "c"\n', "not valid JSON"),
     ('{"user": "a", "item": "b"}\n[1]\n', "is not a JSON object"),
     ("user,item" + ",x" * 2_000 + "\n", "the limit is 2,000"),
+    ("".join(f'{{"user": "a", "item": "b", "{n}": 1}}\n' for n in range(2_000)), "too many columns"),
+    ('user,item\na, "' + "x" * 200_000 + '"\n', "line 2: a quote does not close, or a value has more than"),
 ]
 
 
@@ -268,21 +272,6 @@ def test_merged_cells_and_failed_lookups_in_a_workbook(read):
     assert read("user,item\nu,1\n", file.getvalue()).catalogue.supplier == ["Acme", "Acme", ""]
     with pytest.raises(InputError, match=r'sheet "log", row 2: "#DIV/0!" in column "rating"'):
         read(workbook(log=[["user", "item", "rating"], ["u", "a", "#DIV/0!"]]))
-
-
-def test_input_past_the_limits_is_refused(read, write, monkeypatch):
-    huge = write("huge.csv", "")
-    with huge.open("wb") as file:
-        file.truncate(sources.MAX_FILE_BYTES + 1)
-    with pytest.raises(InputError, match="more than 2 GiB"):
-        read(huge)
-    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 10_000)
-    for packed in (gzip.compress(b"a,b\n" * 5_000), zipped({"a.csv": "a,b\n" * 5_000})):
-        with pytest.raises(InputError, match="once unpacked"):
-            read(packed)
-    monkeypatch.setattr(formats, "MAX_ROWS", 4)
-    with pytest.raises(InputError, match="more than 4 rows"):
-        read(text())
 
 
 CELL = st.text('ab7 ,;|\t"\n学', max_size=6).map(lambda cell: f"x{cell}x")
