@@ -55,8 +55,8 @@ def to_utf8(source: Source, legacy: str | None) -> bytes:
         )
         line = content[:start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
-            f"{source.name}, line {line:,}: not {encoding} text. Save it as UTF-8, or name its encoding, "
-            "such as --encoding cp1252 for Excel's CSV in Western Europe and the Americas."
+            f"{source.name}, line {line:,}: not {encoding} text. Mend the line, save the file as UTF-8, "
+            "or name its encoding, such as --encoding cp1252 for Excel's CSV in Western Europe and the Americas."
         ) from None
 
 
