@@ -56,7 +56,7 @@ def to_utf8(source: Source, legacy: str | None) -> bytes:
         line = content[:start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
             f"{source.name}, line {line:,}: not {encoding} text. Mend the line, save the file as UTF-8, "
-            "or name its encoding, such as --encoding cp1252 for Excel's CSV in Western Europe and the Americas."
+            "or name its encoding, such as --encoding cp1252 for a Western Excel's CSV."
         ) from None
 
 
