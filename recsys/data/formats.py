@@ -1,12 +1,11 @@
 """Reading one file, in whichever form its content shows: Parquet, a workbook, JSON or delimited text."""
 
 import codecs
-import io
 import re
 from contextlib import suppress
 
-import chardet
 import pyarrow as pa
+from webencodings import Encoding, decode
 
 from recsys.data.columns import Selection
 from recsys.data.delimited import read_delimited
@@ -17,7 +16,6 @@ from recsys.data.sources import ZIP, Source
 from recsys.errors import InputError
 
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
@@ -31,33 +29,24 @@ def read_part(source: Source, selection: Selection, settings: TableSettings) -> 
     if len(source.content) > 2 * MAX_ROWS:
         check_rows(source.name, count_rows(source))
     text = to_utf8(source, settings.encoding)
+    if b"\0" in text[:4]:
+        raise InputError(f"{source.name}: not {settings.encoding} text. Try --encoding utf-16-le.")
     if _JSON.match(text) or source.name.lower().endswith((".json", ".jsonl", ".ndjson")):
         return read_records(source.name, text, selection)
     return read_delimited(source.name, text, selection, settings.columns)
 
 
-def to_utf8(source: Source, legacy: str | None) -> bytes:
-    """`legacy` is the encoding of a file that is not Unicode. Bytes do not show it, so it is not guessed."""
-    content = source.content
-    # Without a rival, the first bytes settle which form of Unicode a file can be.
-    window = len(content) if legacy else 4096
-    found = chardet.detect(content, max_bytes=window, include_encodings=_UNICODE, no_match_encoding=None)
-    encoding = (found["confidence"] > 0.5 and found["encoding"]) or legacy or "utf-8"
-    encoding = encoding.replace("ascii", "utf-8")
-    stream = io.BytesIO(content)
-    pieces = codecs.iterdecode(iter(lambda: stream.read(1 << 16), b""), encoding)
+def to_utf8(source: Source, encoding: str) -> bytes:
+    """A byte-order mark wins over `encoding`."""
     try:
-        # UTF-8 is only checked, so that a large file is not copied.
-        return content if encoding == "utf-8" and all(pieces) else b"".join(map(str.encode, pieces))
-    except UnicodeError as error:
-        start = (
-            stream.tell() - len(error.object) + error.start if isinstance(error, UnicodeDecodeError) else 0
-        )
-        line = content[:start].decode(encoding, "replace").count("\n") + 1
+        text: str = decode(source.content, Encoding(encoding, codecs.lookup(encoding)), "strict")[0]
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{source.name}, line {line:,}: not {encoding} text. Mend the line, save the file as UTF-8, "
             "or name its encoding, such as --encoding cp1252 for a Western Excel's CSV."
         ) from None
+    return text.encode()
 
 
 def _read_parquet(source: Source, selection: Selection) -> Part:

@@ -14,9 +14,7 @@ NO_COLUMN = "none"
 
 
 class TableSettings(Settings):
-    encoding: str | None = Field(
-        default=None, description="of text files that are not UTF-8 or UTF-16, such as cp1252"
-    )
+    encoding: str = Field(default="utf-8", description="of text files without a byte-order mark")
     sheet: str | None = Field(default=None, description="of a workbook in which several sheets would fit")
     columns: Annotated[list[str], Commas] = Field(
         default_factory=list, description="the column names of a file without a header, with commas between"
@@ -27,12 +25,12 @@ class TableSettings(Settings):
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, encoding: str | None) -> str | None:
+    def _known_encoding(cls, encoding: str) -> str:
         try:
-            b"a".decode(encoding or "utf-8", "replace")
+            b"a".decode(encoding, "replace")
         except (LookupError, UnicodeError):
             raise ValueError("no such encoding. Try utf-8, cp1252, utf-16 or gb18030") from None
-        return encoding and codecs.lookup(encoding).name
+        return codecs.lookup(encoding).name
 
 
 class PairSettings(TableSettings):

@@ -94,7 +94,6 @@ FORMS = {
     ),
     "pandas index": lambda: pd.DataFrame(ROWS, columns=HEADER).to_csv(),
     "utf-16": lambda: text(delimiter="\t").encode("utf-16"),
-    "utf-16 without a mark": lambda: text().encode("utf-16-le"),
     "gzip": lambda: gzip.compress(text().encode()),
     "bzip2": lambda: bz2.compress(text().encode()),
     "xz": lambda: lzma.compress(text().encode()),
@@ -241,14 +240,17 @@ def test_a_legacy_encoding_is_named_and_never_guessed(read, encoding, user, rows
     log = ("item,user\n" + "NA,ann\n" * rows + f"NA,{user}").encode(encoding)
     with pytest.raises(InputError, match=rf"log.csv, line {rows + 2:,}: not utf-8 text.*--encoding"):
         read(log)
-    for items in (ITEMS.encode(), ITEMS.encode("utf-8-sig"), ITEMS.encode("utf-16")):
+    for items in (ITEMS.encode("utf-8-sig"), ITEMS.encode("utf-16")):
         dataset = read(log, items, encoding=encoding)
         assert user in dataset.users.tolist()
         assert dataset.catalogue.supplier == ["Acme", "École Müller", "Acme"]
 
 
-def test_an_encoding_that_is_named_for_one_file_leaves_an_ascii_one_alone(read):
-    assert read("user,item\nann,a\n", encoding="utf-16").users.tolist() == ["ann"]
+def test_utf_16_without_a_mark_is_named_too(read):
+    log = "user,item\nann,a\n".encode("utf-16-le")
+    with pytest.raises(InputError, match="--encoding utf-16"):
+        read(log)
+    assert read(log, encoding="utf-16-le").users.tolist() == ["ann"]
 
 
 def test_one_broken_byte_does_not_change_how_the_rest_is_read(read):
