@@ -14,7 +14,7 @@ from recsys.metrics.ranking import evaluated_users
 MAX_USERS = 60_000
 """Beyond this many, a seeded sample stands for all: recall is then known to about 1% of itself."""
 
-_BLOCK = 8192
+_BLOCK_FLOATS = 2**16
 _REDRAWS = 20
 
 
@@ -45,9 +45,10 @@ def has_positives(edges: Edges) -> Bools:
 def pair_scores(users: Floats, items: Floats, user_index: Ints, item_index: Ints) -> Floats:
     """users[u] · items[i] for each pair, in blocks that stay in the cache."""
     scores = np.empty(len(user_index), np.float32)
-    for start in range(0, len(scores), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        scores[block] = np.einsum("nd,nd->n", users[user_index[block]], items[item_index[block]])
+    size = _BLOCK_FLOATS // max(users.shape[1], 16)
+    for start in range(0, len(scores), size):
+        block = slice(start, start + size)
+        np.vecdot(users.take(user_index[block], 0), items.take(item_index[block], 0), out=scores[block])
     return scores
 
 

@@ -87,7 +87,7 @@ def ranking_loss(
     """
     row, item = (torch.as_tensor(index, device=users.device) for index in pairs)
     with torch.no_grad():
-        parts = zip(row.split(2048), item.split(2048), strict=True)
+        parts = zip(row.split(BLOCK), item.split(BLOCK), strict=True)
         scores = [torch.linalg.vecdot(users.index_select(0, r), items.index_select(0, i)) for r, i in parts]
         margins = partition[row] - torch.cat(scores)
         value, slopes = weights @ softplus(margins), weights * margins.sigmoid()

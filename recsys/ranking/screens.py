@@ -22,14 +22,15 @@ Screen = Callable[[Floats, Cells], tuple[Ints, Floats]]
 LOWEST = float(np.finfo(np.float32).min)
 ROUNDING = 1.05 * 2**-7
 """Rounding both vectors to bfloat16 moves their product by less than this share of their lengths' product."""
-MIN_BOUNDED_ITEMS, MIN_BOUNDED_WIDTH = 8192, 64
+MIN_BOUNDED_WIDTH = 64
 
 
 def screen_for(table: Floats, k: int, device: torch.device) -> Screen:
     k = min(k, len(table))
     if device.type != "cpu":
         return GpuScreen(table, k, device)
-    large = len(table) >= max(MIN_BOUNDED_ITEMS, 64 * k) and table.shape[1] >= MIN_BOUNDED_WIDTH
+    # Scoring one cell again costs as much as bfloat16 saves on 25, and a row keeps about 2 k + 10.
+    large = len(table) >= 64 * (k + 8) and table.shape[1] >= MIN_BOUNDED_WIDTH
     return (BoundedScreen if large and product_dtype(device) == torch.bfloat16 else PlainScreen)(table, k)
 
 

@@ -38,13 +38,17 @@ def top_k(
     """
     wanted = np.arange(len(users)) if user_index is None else user_index
     offered = np.arange(len(items)) if allowed is None else np.flatnonzero(allowed)
+    offsets = np.zeros(len(items), np.float32) if bias is None else bias
+    if not items.shape[1]:
+        # Everybody has the same order, and nobody goes further down it than their own items push them.
+        depth = k + int(np.diff(exclude.starts)[wanted].max(initial=0))
+        offered = np.sort(offered[np.argsort(-offsets[offered], kind="stable")[:depth]])
     top_items = np.full((len(wanted), k), -1, np.int32)
     top_scores = np.full((len(wanted), k), -np.inf, np.float32)
     if not (len(offered) and k):
         return top_items, top_scores
     column_of = np.full(len(items), -1)
     column_of[offered] = np.arange(len(offered))
-    offsets = np.zeros(len(items), np.float32) if bias is None else bias
     table = np.column_stack([items[offered], offsets[offered]]).astype(np.float32, copy=False)
     screen = screen_for(table, k, choose_device(device))
     size = max(1, min(MAX_BLOCK_USERS, BLOCK_SCORES // len(offered)))

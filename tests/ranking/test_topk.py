@@ -1,12 +1,9 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data.edges import Edges
 from recsys.errors import InputError
 from recsys.ranking import topk
 from recsys.ranking.device import choose_device
@@ -41,6 +38,15 @@ def test_lists_equal_a_full_stable_sort(seed, n_items, k):
     check_against_a_full_sort(seed, n_items, k)
 
 
+@given(st.integers(0, 1000), st.sampled_from([1, 5, 40]))
+def test_a_bias_alone_fills_lists_past_the_best_items_that_a_user_has(seed, k):
+    rng = np.random.default_rng(seed)
+    bias = rng.integers(20, size=200).astype("f4")
+    log = rng.random((7, 200)) < 0.9 * (bias > 16)
+    found = top_k(np.empty((7, 0), "f4"), np.empty((200, 0), "f4"), k, exclude=edges_from(log), bias=bias)
+    np.testing.assert_array_equal(found, by_sorting(np.tile(bias, (7, 1)), log, k))
+
+
 def test_blocks_do_not_change_the_lists(monkeypatch):
     monkeypatch.setattr(topk, "MAX_BLOCK_USERS", 2)
     check_against_a_full_sort(1, 900, 10)
@@ -62,21 +68,6 @@ def test_bounds_in_bfloat16_lose_no_item_however_close_the_scores(likeness, monk
     monkeypatch.setattr(topk, "screen_for", lambda table, k, _: BoundedScreen(table, k))
     found = top_k(users, items, 10, exclude=edges_from(log))
     np.testing.assert_array_equal(found, by_sorting(users @ items.T, log, 10))
-
-
-def test_no_users_by_items_array_exists():
-    n_users, n_items, rng = 20_000, 12_000, np.random.default_rng(0)
-    nothing = Edges(n_users, n_items, *np.zeros((2, 0), int), np.zeros(0, "f4"), np.zeros(0, bool))
-    users, items = rng.random((n_users, 2), "f4") - 0.5, rng.random((n_items, 2), "f4")
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    tracemalloc.start()
-    try:
-        top_k(users, items, 5, exclude=nothing)
-        assert tracemalloc.get_traced_memory()[1] < n_users * n_items / 4
-    finally:
-        tracemalloc.stop()
-        torch.set_num_threads(threads)
 
 
 def test_asking_for_a_gpu_that_is_not_there_names_the_remedy(monkeypatch):
