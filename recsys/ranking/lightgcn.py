@@ -1,5 +1,7 @@
 """LightGCN without free user vectors, so that a user is exactly the sum of their items."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import LGConv
@@ -32,12 +34,15 @@ class LightGCN(nn.Module):
         self.layers, self.deep_weight = layers, deep_weight
         self.conv = BipartiteConv()
 
-    def forward(self, graph: Matrix) -> tuple[Tensor, Tensor]:
-        """(sources, items), where users = A · sources. The caller needs that for a few users only."""
-        if self.layers == 1:
-            return self.table, self.table
+    def forward(self, graph: Matrix, chosen: Tensor) -> tuple[Tensor, Tensor]:
+        """(sources, the chosen items), where users = A · sources. The caller needs few of those too."""
+        if self.layers == 2:
+            return self.table, self._with_layer_2(graph, lambda rows: rows.index_select(0, chosen))
+        sources = self.table if self.layers == 1 else self._with_layer_2(graph, lambda rows: rows)
+        return sources, sources.index_select(0, chosen)
+
+    def _with_layer_2(self, graph: Matrix, pick: Callable[[Tensor], Tensor]) -> Tensor:
         # A strip at a time, so that no [users, width] tensor exists.
         strips = self.table.to(graph.rows.values.dtype).split(STRIP, dim=1)
-        layer_2 = torch.cat([self.conv(self.conv(strip, graph), graph.T) for strip in strips], dim=1)
-        items = self.table.add(layer_2, alpha=self.deep_weight)
-        return items if self.layers == 3 else self.table, items
+        layer_2 = torch.cat([pick(self.conv(self.conv(strip, graph), graph.T)) for strip in strips], dim=1)
+        return pick(self.table).add(layer_2.float(), alpha=self.deep_weight)

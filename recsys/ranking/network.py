@@ -125,10 +125,11 @@ class Trainer:
 
     def outcome(self, curve: Curve) -> Trained:
         known = self._damping[:, None] > 0
+        every_item = torch.arange(len(known), device=self.device)
         with torch.no_grad():
             layer_0, sources, items = (
                 cluster.joined(part.detach())[:, : self.settings.width].cpu()
-                for part in (self.model.table, *self.model(self.graph))
+                for part in (self.model.table, *self.model(self.graph, every_item))
             )
         targets = self._targets(items, self._lengths.cpu()).numpy()
         # A softmax leaves each user's mean score free. At zero, it can be scaled and added to others.
@@ -167,9 +168,8 @@ class Trainer:
         row, edge = batch.row[~batch.hidden], batch.edge[~batch.hidden]
         item, weight = self.edges.item[edge], self.edges.weight[edge]
         values = weight * self._damping[item] / np.sqrt(np.bincount(row, weight))[row]
-        sources, items = self.model(self.graph)
-        last_layer = Matrix.of(row, item, values, (batch.size, len(items)), self.device)
-        chosen = items.index_select(0, torch.tensor(scored, device=self.device))
+        sources, chosen = self.model(self.graph, torch.tensor(scored, device=self.device))
+        last_layer = Matrix.of(row, item, values, (batch.size, len(sources)), self.device)
         return torch.cat([self.model.conv(sources, last_layer), chosen])
 
     def _show(self, edge: Ints, shown: bool) -> None:

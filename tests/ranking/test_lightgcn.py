@@ -30,7 +30,7 @@ def test_outputs_and_gradients_equal_the_stock_model(layers):
     (expected * probe).sum().backward()
 
     model, graph = LightGCN(table.clone(), layers, 3), adjacency(edges, 0.5, 0.5, CPU)
-    sources, items = model(graph)
+    sources, items = model(graph, torch.arange(20))
     found = torch.cat([model.conv(sources, graph), items])
     (found * probe).sum().backward()
 
