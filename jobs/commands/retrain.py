@@ -23,7 +23,8 @@ def run(options: Options) -> None:
     # Huge pages for torch's large tensors, which the kernel would otherwise map page by page at every step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # torchrun sets it.
-        from recsys.ranking import cluster
+        # The network too, or the other ranks would load PyG while rank 0 waits for their first step.
+        from recsys.ranking import cluster, network  # noqa: F401
 
         cluster.run(lambda: retrain(options))
     else:
