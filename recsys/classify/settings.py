@@ -12,7 +12,7 @@ from recsys.metrics.criteria import Criterion
 from recsys.settings import HomeSettings
 
 
-class RowSettings(TableSettings):
+class RowSettings(TableSettings, HomeSettings):
     """What is needed to read rows for a trained model."""
 
     images: Path | None = Field(default=None, description="the folder of the images that the table names")
@@ -22,7 +22,7 @@ class RowSettings(TableSettings):
     )
 
 
-class ExampleSettings(RowSettings, HomeSettings):
+class ExampleSettings(RowSettings):
     label: str | None = Field(default=None, description="the column to predict")
     positive: str | None = Field(
         default=None, description="the label's positive value, unless it is 1, true or yes"

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -51,13 +50,14 @@ class ImageInputs:
     side: int
     epochs: float | None = None
     """Of fine-tuning. None keeps the backbone frozen."""
-    cache: Path | None = None
+    fills_cache: bool = False
+    """A saved model only reads it, so that predicting leaves nothing behind."""
 
     @classmethod
     def opened(cls, settings: ExampleSettings) -> Self:
         backbone = Backbone.pretrained(settings.backbone).to(_best_device())
         epochs = settings.fine_tune_epochs if settings.fine_tune else None
-        return cls(backbone, settings.image_size, epochs, settings.home / CACHE)
+        return cls(backbone, settings.image_size, epochs, fills_cache=True)
 
     @classmethod
     def restored(cls, document: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
@@ -86,7 +86,7 @@ class ImageInputs:
     def encode(self, table: Table, settings: RowSettings) -> Tensor:
         images = Images(table, settings, self.side)
         if self.epochs is None:
-            return image_features(self.backbone, images, self.cache)
+            return image_features(self.backbone, images, settings.home / CACHE, fill=self.fills_cache)
         if (size := 3 * self.side**2 * len(images)) > MAX_PIXEL_BYTES:
             raise InputError(
                 f"{table.source}: {len(images):,} images take {size >> 30} GiB, and the limit for "

@@ -81,6 +81,21 @@ def test_frozen_features_are_cached_and_the_model_holds_its_backbone(
     assert accuracy() > 0.95
 
 
+def test_predict_reads_the_cache_for_the_same_scores_and_makes_none(
+    fit, faircda, faces, tmp_path, monkeypatch
+):
+    def scores(home):
+        where = ("--images", faces, "--home", home, "--out", tmp_path / "scores.csv")
+        faircda("predict", tmp_path / "model", faces / "list_attr_celeba.txt", *where)
+        return (tmp_path / "scores.csv").read_text()
+
+    fit("--strength", 0)
+    computed = scores(tmp_path / "absent")
+    assert not (tmp_path / "absent").exists()
+    monkeypatch.delattr(Backbone, "forward")
+    assert scores(tmp_path) == computed
+
+
 def test_a_changed_image_is_not_served_from_the_cache_and_people_are_read(faces, tmp_path):
     folder = shutil.copytree(faces, tmp_path / "copy")
     settings = ExampleSettings(
