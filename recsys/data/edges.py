@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from recsys.arrays import Bools, Floats, Ints, row_starts
+from recsys.arrays import Bools, Floats, Ints, gather_rows, row_starts
 
 ENROLL_WEIGHT = 1.0
 CLICK_WEIGHT = 0.3
@@ -30,7 +30,7 @@ class Edges:
     def __len__(self) -> int:
         return len(self.user)
 
-    def where(self, keep: Bools) -> Self:
+    def where(self, keep: Bools | Ints) -> Self:
         return replace(
             self,
             user=self.user[keep],
@@ -39,6 +39,11 @@ class Edges:
             taken=self.taken[keep],
             time=None if self.time is None else self.time[keep],
         )
+
+    def of_users(self, users: Ints) -> Self:
+        """The edges of some users, who are numbered by their place in `users`."""
+        row, edge = gather_rows(self.starts, users)
+        return replace(self.where(edge), n_users=len(users), user=row)
 
     def positives(self) -> Self:
         return self.where(self.weight > 0)

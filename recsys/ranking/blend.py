@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints, gather_rows
+from recsys.arrays import Floats, Ints
 from recsys.data.edges import Edges
 from recsys.ranking.graph import power
 from recsys.ranking.tables import Tables, lengths
@@ -11,15 +11,6 @@ from recsys.ranking.topk import top_k
 YARDSTICK_USERS = 256
 NARROWING_USERS = 8192
 TOP = 50
-
-
-def histories(edges: Edges, users: Ints) -> Edges:
-    """The edges of some users, who are numbered by their place in `users`."""
-    row, edge = gather_rows(edges.starts, users)
-    time = None if edges.time is None else edges.time[edge]
-    return Edges(
-        len(users), edges.n_items, row, edges.item[edge], edges.weight[edge], edges.taken[edge], time
-    )
 
 
 def sample_users(edges: Edges, size: int, seed: int) -> Ints:

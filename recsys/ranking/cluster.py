@@ -1,11 +1,11 @@
 """Training across processes under torchrun. Each holds some columns of the embeddings.
 
-Rank 0 runs the whole job and hands out each training. The others need neither the log nor the home.
-In a single process, everything here does nothing.
+Rank 0 runs the whole job, and hands out each training and the users to rank. The others need neither
+the log nor the home. In a single process, everything here does nothing.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -54,6 +54,12 @@ def share(work: Callable[[Any], T], parts: Sequence[object]) -> T:
     return work(parts[0])
 
 
+def each(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """The results of tasks that divide evenly among the ranks, in order. Each rank has one at a time."""
+    for batch in zip(*[iter(tasks)] * size(), strict=True):
+        yield from share(_gathered, batch)
+
+
 def joined(columns: Tensor) -> Tensor:
     """Every rank's columns, side by side. Backward, each gets the ranks' summed gradient for its own."""
     whole: Tensor = _Join.apply(columns) if size() > 1 else columns  # type: ignore[no-untyped-call]
@@ -67,6 +73,12 @@ def total(term: Tensor) -> Tensor:
     value = term.detach().clone()
     distributed.all_reduce(value)
     return value + (term - term.detach())
+
+
+def _gathered(task: Callable[[], Any]) -> list[Any]:
+    results = [task()] * size()
+    distributed.gather_object(results[0], results if rank() == 0 else None, dst=0)
+    return results
 
 
 def _scatter(orders: list[Any] | None) -> Any:

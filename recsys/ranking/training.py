@@ -119,10 +119,10 @@ class Backbone:
 
     def _blended(self, network: Tables, graph_filter: Tables) -> Tables:
         recipe, positives = self.recipe, self._edges.positives()
-        yardstick = blend.histories(positives, self._yardstick)
+        yardstick = positives.of_users(self._yardstick)
         network, graph_filter = (blend.standardised(part, yardstick) for part in (network, graph_filter))
         tables = blend.joined(network, graph_filter, recipe.network_share)
-        sample = blend.histories(positives, blend.sample_users(positives, blend.NARROWING_USERS, self._seed))
+        sample = positives.of_users(blend.sample_users(positives, blend.NARROWING_USERS, self._seed))
         tables = blend.narrowed(tables, recipe.width, sample, degrees(positives)[1])
         tables = replace(tables, targets=tables.targets * trend(positives, recipe.recency)[:, None])
         return blend.standardised(tables, yardstick)
@@ -152,7 +152,7 @@ def _with_new_items(table: Floats, edges: Edges) -> Floats:
     if new.all() or not len(arrivals):
         return table
     users, row = np.unique(arrivals.user, return_inverse=True)
-    tastes = Tables(table, table).users(blend.histories(edges, users))
+    tastes = Tables(table, table).users(edges.of_users(users))
     shape = len(users), edges.n_items
     guesses = scipy.sparse.csr_array((arrivals.weight, (row, arrivals.item)), shape).T @ tastes
     scale = np.median(length[~new]) / np.maximum(lengths(guesses), 1e-12)

@@ -28,9 +28,9 @@ class Trials:
         self._settings, self._device = settings, choose_device(settings.device)
         size = int(np.clip(50_000_000 // known.n_items, 6000, 15_000))
         users = blend.sample_users(validation, size, settings.seed)
-        self._known, self._wanted = blend.histories(known, users), blend.histories(validation, users)
+        self._known, self._wanted = known.of_users(users), validation.of_users(users)
         self._yardstick, self._sample = (
-            blend.histories(self._positives, blend.sample_users(self._positives, size, settings.seed))
+            self._positives.of_users(blend.sample_users(self._positives, size, settings.seed))
             for size in (blend.YARDSTICK_USERS, blend.NARROWING_USERS)
         )
         self.score = lru_cache(None)(self._score)

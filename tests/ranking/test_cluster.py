@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from recsys.ranking import cluster, network
+from recsys.ranking.fair import scorer
 from recsys.ranking.network import Lesson, train
 from recsys.ranking.settings import Network
 from tests.ranking.logs import edges_from, tastes
@@ -19,14 +20,18 @@ def lessons():
 
 
 def outcomes():
-    return [np.append(one.tables.targets, one.curve["ranking"]) for one in map(train, lessons())]
+    trained = [np.append(one.tables.targets, one.curve["ranking"]) for one in map(train, lessons())]
+    rng = np.random.default_rng(0)
+    model = scorer.Scorer(*(rng.standard_normal(shape, "f4") for shape in ((101, 5), (120, 5), 120)))
+    lists = model.lists(edges_from(tastes(101)), 9, rng.random(120) < 0.8, model.bias, rng.permutation(101))
+    return np.concatenate([*trained, *lists], axis=None)
 
 
 def in_float32(_):
     return torch.float32
 
 
-def test_two_ranks_each_train_half_the_columns_and_get_one_ranks_model(tmp_path, monkeypatch):
+def test_two_ranks_each_train_half_the_columns_and_get_one_ranks_model_and_lists(tmp_path, monkeypatch):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
@@ -45,5 +50,5 @@ if __name__ == "__main__":
             print(f"holds {tuple(table.shape)}", flush=True)
             super().__init__(table, *shape)
 
-    network.product_dtype, network.LightGCN = in_float32, Reporting
+    network.product_dtype, network.LightGCN, scorer.SHARED_USERS = in_float32, Reporting, 20
     cluster.run(lambda: np.save(sys.argv[1], outcomes()))

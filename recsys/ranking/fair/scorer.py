@@ -1,6 +1,7 @@
 """A ranking model as it is served: a dot product and a bias."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,9 +12,13 @@ from recsys.data.edges import Edges
 from recsys.metrics.holdout import Holdout, has_positives, pair_scores
 from recsys.metrics.outcome import Outcome
 from recsys.metrics.ranking import TOP
+from recsys.ranking import cluster
 from recsys.ranking.settings import Device
 from recsys.ranking.topk import top_k
 from recsys.release.newitems import with_new_items
+
+SHARED_USERS = 1 << 16
+"""The most users that another rank is sent at once."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +49,13 @@ class Scorer:
 
     def top(self, known: Edges, k: int, allowed: Bools, user_index: Ints) -> tuple[Ints, Floats]:
         """Each user's best allowed items that they have not taken, and their scores."""
-        return top_k(
-            self.users,
-            self.items,
-            k,
-            exclude=known,
-            user_index=user_index,
-            bias=self.bias,
-            allowed=allowed,
-            device=self.device,
-        )
+        rank = partial(top_k, items=self.items, k=k, bias=self.bias, allowed=allowed, device=self.device)
+        if (ranks := cluster.size()) == 1:
+            return rank(self.users, exclude=known, user_index=user_index)
+        blocks = np.array_split(user_index, ranks * (1 + len(user_index) // (ranks * SHARED_USERS)))
+        tasks = (partial(rank, self.users[block], exclude=known.of_users(block)) for block in blocks)
+        items, scores = zip(*cluster.each(tasks), strict=True)
+        return np.concatenate(items), np.concatenate(scores)
 
     def lists(
         self, known: Edges, k: int, allowed: Bools, popular: Floats, user_index: Ints
