@@ -170,9 +170,9 @@ def _tune_network(search: Search, depths: Sequence[int]) -> None:
     search.climb({f"network.{name}": [middle * factor**power for power in (-1, 0, 1)]})
     # First, or a LightGCN that ends with little weight would be made larger for nothing.
     search.climb(SHARES)
-    search.attempt({"network.steps": 2 * steps}, COSTLY_GAIN)
     if not search.attempt({"network.width": 2 * width}, COSTLY_GAIN):
         search.attempt({"network.width": width // 2})
+    search.attempt({"network.steps": 2 * steps}, COSTLY_GAIN)
 
 
 def _sized(style: Network, width: int, steps: int, depths: Sequence[int]) -> Network:
