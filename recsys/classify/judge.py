@@ -131,8 +131,10 @@ class Judge:
         counts = np.bincount(place * self._count.size + self._cell, minlength=_BINS * self._count.size)
         thresholds = edges[:: _BINS // _THRESHOLDS]
         margins = (edges[:-1] + edges[1:]) / 2 - thresholds[:, None]
+        by_cell = np.ascontiguousarray(counts.reshape(_BINS, -1).T, float)
+        # Not `@`: it wakes BLAS's threads, which then spin on the cores that torch trains with.
         soft, hard = (
-            (decided @ counts.reshape(_BINS, -1).astype(float)).reshape(-1, *self._count.shape)
+            np.einsum("tb,cb->tc", decided, by_cell).reshape(-1, *self._count.shape)
             for decided in (sigmoid(margins / width), margins > 0)
         )
         best_first = np.argsort([-self._accuracy(one) for one in soft], kind="stable")
