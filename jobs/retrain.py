@@ -7,9 +7,11 @@ from dataclasses import replace
 from jobs.cli import main
 from jobs.commands.retrain import Options
 from jobs.inheritance import budget_for, last_release, recipe_for
+from recsys.data.columns import quoted
 from recsys.data.dataset import Dataset
 from recsys.data.reading import read_dataset
 from recsys.data.summary import describe
+from recsys.data.tables import Table
 from recsys.errors import FaircdaError, GateError, InputError
 from recsys.files import locked
 from recsys.progress import log, stage
@@ -82,6 +84,7 @@ def _read(options: Options, live: Release | None, state: handover.LiveState) -> 
             item_changes=state.item_changes,
             forgotten=state.forgotten,
             frozen=live.catalogue if live and state.experiment else None,
+            on_table=_note_unused,
         )
     print(describe(dataset), flush=True)
     if not options.baseline_only and len(set(dataset.catalogue.group.tolist()) - {-1}) < 2:
@@ -90,6 +93,11 @@ def _read(options: Options, live: Release | None, state: handover.LiveState) -> 
             "Check the supplier column, or pass --baseline-only."
         )
     return dataset, feedback.cursor
+
+
+def _note_unused(table: Table) -> None:
+    if names := table.unused():
+        log.info("%s: not using %s.", table.source, quoted(names))
 
 
 def _overrule_or_stop(refusal: GateError, report: Report, options: Options) -> None:

@@ -38,9 +38,6 @@ def _show_columns(table: "Table") -> None:
     print(f"{table.source}: {len(table):,} rows" + (f" in {len(table.parts)} files" * (len(table.parts) > 1)))
     for name in table.names:
         print(f"  {name:<10} from {quoted([table.heading(name)])}")
-    unused = (
-        name for part in table.parts for at, name in enumerate(part.header) if at not in part.chosen.values()
-    )
-    if names := list(dict.fromkeys(filter(None, unused))):
+    if names := table.unused():
         print(f"  not used:  {quoted(names)}")
     print()

@@ -1,5 +1,6 @@
 """Reading the log: its columns, and what each event or rating means."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,8 @@ _USUAL_EVENTS = (
     | dict.fromkeys(["unenroll", "unenrol", "unenrolled", "unenrollment", "unenrolment"], Kind.UNENROLL)
 )
 _RATING_EVENTS = ("rating", "rate", "rated", "review", "reviewed")
+_STATUS_NAMES = ("enrollment_status", "enrolment_status", "order_status", "state")
+_ENDED = re.compile("drop|withdr|cancel|refund|return|unenrol|revoked|deleted")
 _TIME_NAMES = (
     "event_time event_timestamp event_date datetime ts unix_time timestamp_ms enrolled_at enrolled_on "
     "enroll_time enrollment_date enrolment_date purchased_at purchase_date order_date occurred_at",
@@ -37,6 +40,7 @@ def log_columns(settings: DataSettings) -> list[Column]:
         Column("timestamp", "--timestamp-column", _TIME_NAMES, settings.timestamp_column, required=False),
         Column("event", "--event-column", events, settings.event_column, required=False),
         Column("rating", "--rating-column", ("stars user_rating",), settings.rating_column, required=False),
+        *([] if settings.event_column else [Column("status", usual=_STATUS_NAMES, required=False)]),
     ]
 
 
@@ -83,6 +87,8 @@ def _exact_codes(column: pa.ChunkedArray) -> tuple[Ints, list[str]]:
 
 
 def _kinds(table: Table, settings: DataSettings) -> Ints:
+    if "status" in table and "event" not in table:
+        _refuse_ended(table)
     rating = numbers(table, "rating") if "rating" in table else np.full(1, np.nan)
     rated = ~np.isnan(rating)
     kind = _named_kinds(table, settings, rated) if "event" in table else np.zeros(len(table), np.int8)
@@ -99,6 +105,17 @@ def _kinds(table: Table, settings: DataSettings) -> Ints:
         threshold = 4
     decides = rated & (kind != Kind.UNENROLL) & (kind != Kind.IGNORE)
     return np.where(decides, np.where(rating < threshold, np.int8(Kind.DISLIKE), np.int8(Kind.ENROLL)), kind)
+
+
+def _refuse_ended(table: Table) -> None:
+    """Without an event every row is an enrolment, which a status such as `Dropped` contradicts."""
+    codes, names = table.codes("status")
+    table.refuse(
+        np.array([bool(_ENDED.match(plain(name))) for name in names])[codes],
+        "status",
+        f"would count as an enrolment. Pass --event-column {quoted([table.heading('status')])} and give its "
+        "values their meanings with --event, or pass --event-column none to count every row.",
+    )
 
 
 def _named_kinds(table: Table, settings: DataSettings, rated: Bools) -> Ints:

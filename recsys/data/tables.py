@@ -87,6 +87,16 @@ class Table:
         """What the file calls the column."""
         return next(part.header[part.chosen[name]] for part in self.parts if name in part.chosen)
 
+    def unused(self) -> list[str]:
+        """The files' named columns that were not read."""
+        names = (
+            name
+            for part in self.parts
+            for at, name in enumerate(part.header)
+            if at not in part.chosen.values()
+        )
+        return list(dict.fromkeys(filter(None, names)))
+
     def place(self, row: int) -> str:
         index = int(np.searchsorted(self._starts, row, side="right")) - 1
         part = self.parts[index]

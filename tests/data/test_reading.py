@@ -101,6 +101,17 @@ def test_without_times_the_order_of_rows_decides_nothing(read):
     assert fingerprint(forward) == fingerprint(backward)
 
 
+def test_a_status_that_ends_an_enrolment_is_not_counted_as_one_unasked(read):
+    log = "user,item,Status\nu,a,Active\nu,b,Dropped out\n"
+    with pytest.raises(
+        InputError, match=r'line 3: "Dropped out" in column "Status".*--event-column "Status"'
+    ):
+        read(log)
+    assert len(read(log, event_column="Status", event=["active=enroll", "dropped out=unenroll"]).edges) == 1
+    assert len(read(log, event_column="none").edges) == 2
+    assert len(read(log.replace("Dropped out", "Completed")).edges) == 2
+
+
 def test_feedback_is_newer_than_a_log_without_times_and_gives_it_none(read):
     logged = feedback(("u", "a", "unenroll", 5.0), (" t", "b", "click", 6.0), ("u", "new", "enroll", 7.0))
     dataset = read("user,item\nu,a\nu,b\n", ITEMS, live={"feedback": logged})
