@@ -45,8 +45,14 @@ def export(options: export_command.Options) -> None:
 
 
 def _top(release: Release, arm: Arm, users: Ints, k: int, on_sale: Bools) -> tuple[Ints, Floats]:
-    if k <= arm.top_items.shape[1] and (on_sale == release.catalogue.on_sale).all():
+    spare, was_on_sale = arm.top_items.shape[1] - k, release.catalogue.on_sale
+    if spare >= 0 and (on_sale == was_on_sale).all():
         return arm.top_items[users, :k], arm.top_scores[users, :k]
+    if spare >= 0 and not (on_sale & ~was_on_sale).any():
+        hidden = ~np.append(on_sale, True)[arm.top_items[users]]
+        if hidden.sum(axis=1).max(initial=0) <= spare:
+            kept = users[:, None], hidden.argsort(axis=1, kind="stable")[:, :k]
+            return arm.top_items[kept], arm.top_scores[kept]
     from recsys.ranking.fair.scorer import Scorer  # It loads torch, which the stored candidates do not need.
 
     return Scorer(release.user_vectors, arm.items, arm.bias).lists(

@@ -82,6 +82,8 @@ def test_hidden_items_and_forgotten_users_apply_to_a_published_release(export, s
     after = export()
     assert set(after.user_id) == set(before.user_id) - {user}
     assert item not in set(after.item_id)
+    ranked_afresh = export(k=70).query("rank <= 20")
+    assert (after.item_id.to_numpy() == ranked_afresh.item_id.to_numpy()).mean() > 0.999
     assert (after.groupby("user_id").size() == 20).all()
     assert score(before.head(1)).score[0] == score(before.head(1).assign(user_id="nobody")).score[0]
 
