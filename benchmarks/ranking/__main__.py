@@ -14,7 +14,6 @@ from benchmarks.tables import data_folder, table, write_section
 from recsys.release.model import BASELINE, FAIR
 
 SPLITS = ["ml-100k", "ml-1m", "ml-1m-time", "mooccubex", "gowalla"]
-GROWTH = "growth"
 PEERS = {
     "als": "implicit ALS",
     "ease": "EASE",
@@ -38,7 +37,7 @@ FAIRNESS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ranking", description=__doc__)
-    parser.add_argument("--splits", nargs="*", choices=[*SPLITS, GROWTH], default=SPLITS)
+    parser.add_argument("--splits", nargs="*", choices=SPLITS, default=SPLITS)
     parser.add_argument("--parts", nargs="+", choices=["ours", *PEERS], default=["ours", *PEERS])
     parser.add_argument("--scorer", type=Path, help="default: ../bench/score.py, from FAIRCDA_DATA")
     kept = Path(tempfile.gettempdir()) / "faircda-ranking.json"
@@ -51,7 +50,7 @@ def main() -> None:
 
     results: Figures = json.loads(options.results.read_text()) if options.results.exists() else {}
     for split in options.splits:
-        for part in ["ours"] if split == GROWTH else options.parts:
+        for part in options.parts:
             with tempfile.TemporaryDirectory() as scratch:
                 results.setdefault(split, {})[part] = figures = _run(split, part, Path(scratch), scorer)
             print(split, part, json.dumps(figures), flush=True)
@@ -64,18 +63,12 @@ def main() -> None:
 
 
 def _run(name: str, part: str, scratch: Path, scorer: Path) -> Figures:
-    if name == GROWTH:
-        return runs.growth(scratch, scorer)
     split = data_folder() / "splits" / name
-    if part != "ours":
-        return runs.peer(part, split, scratch, scorer)
-    items = split / "items.csv"
-    return runs.nights(split / "train.csv.gz", items if items.exists() else None, scratch, split, scorer)
+    return runs.ours(split, scratch, scorer) if part == "ours" else runs.peer(part, split, scratch, scorer)
 
 
 def _tables(results: Figures) -> Iterator[str]:
     splits = [split for split in SPLITS if split in results]
-    timed = [split for split in (*SPLITS, GROWTH) if split in results]
 
     def find(split: str, path: str) -> Any:
         return reduce(lambda found, key: (found or {}).get(key), path.split("/"), results[split])
@@ -89,10 +82,10 @@ def _tables(results: Figures) -> Iterator[str]:
         return "" if None in pair else " / ".join(map(cell, pair))
 
     def row(title: str, path: str, form: str = ".1f") -> list[str]:
-        return [title, *(cell(find(split, path), form) for split in timed)]
+        return [title, *(cell(find(split, path), form) for split in splits)]
 
     def ratios(title: str, above: str, below: str, form: str) -> list[str]:
-        pairs = ((find(split, above), find(split, below)) for split in timed)
+        pairs = ((find(split, above), find(split, below)) for split in splits)
         return [title, *(cell(a / b if a and b else None, form) for a, b in pairs)]
 
     ours = {"cold": "**faircda**", "warm": "faircda, warm start", "ranks 2": "faircda, two ranks"}
@@ -103,19 +96,17 @@ def _tables(results: Figures) -> Iterator[str]:
         ["split", "layers", "width", "steps", "filter rank", "release width", "LightGCN / filter / both"],
         [
             [split, *(find(split, f"ours/recipe/{path}") for path in RECIPE), find(split, "ours/first/parts")]
-            for split in timed
+            for split in splits
             if find(split, "ours")
         ],
     )
     yield table(
-        ["seconds", *timed],
+        ["seconds", *splits],
         [
             row("**faircda**, whole cold `retrain`", "ours/cold/seconds"),
             row("of which training the backbone", "ours/cold/training"),
             row("faircda, whole warm `retrain`", "ours/warm/seconds"),
             row("faircda, first run with its search", "ours/first/seconds"),
-            row("training the backbone, one rank on one core", "ours/ranks 1/training"),
-            row("training the backbone, two ranks on two cores", "ours/ranks 2/training"),
             row("PyG LightGCN, one epoch", "pyg/epoch"),
             row("LensKit LightGCN, one epoch", "lenskit/epoch"),
             row("implicit ALS, one fit", "als/seconds"),

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.data.marketplace import write_marketplace
 from recsys.release.model import BASELINE, FAIR
 from recsys.release.registry import Registry
 
@@ -34,37 +33,35 @@ TORCHRUN = [
 ]
 
 
-def nights(log: Path, items: Path | None, scratch: Path, split: Path | None, scorer: Path) -> Figures:
-    """A first run on 99% of the log, then a warm and a cold one on all of it. `split` has the test files."""
-    home, earlier = scratch / "home", scratch / "earlier.parquet"
+def nights(log: Path, items: Path | None, home: Path, *, sharded: bool) -> dict[str, list[object]]:
+    """The commands of a first run on 99% of the log, then of a warm and a cold one on all of it."""
+    earlier = home.with_name(f"{home.name}-earlier.parquet")
     _without_newest(log).to_parquet(earlier)
     arms: list[object] = ["--items", items] if items else ["--baseline-only"]
     retrain: list[object] = ["retrain", "--home", home, *arms, "--interactions"]
-    commands: dict[str, list[object]] = {
+    return {
         "first": [*FAIRCDA, *retrain, earlier],
         "warm": [*FAIRCDA, *retrain, log],
         "cold": [*FAIRCDA, *retrain, log, "--cold"],
+    } | {
+        f"ranks {n}": [*TORCHRUN, f"--nproc-per-node={n}", "-m", "jobs", *retrain, log, "--cold"]
+        for n in ((1, 2) if sharded else ())
     }
-    if split and split.name in STRICT:
-        commands["strict"] = [*FAIRCDA, *retrain, log, "--min-parity", 0.95]
-    if split and split.name in SHARDED:
-        commands |= {
-            f"ranks {n}": [*TORCHRUN, f"--nproc-per-node={n}", "-m", "jobs", *retrain, log, "--cold"]
-            for n in (1, 2)
-        }
+
+
+def ours(split: Path, scratch: Path, scorer: Path) -> Figures:
+    home, items = scratch / "home", split / "items.csv" if (split / "items.csv").exists() else None
+    commands = nights(split / "train.csv.gz", items, home, sharded=split.name in SHARDED)
+    if split.name in STRICT:
+        commands["strict"] = [*commands["warm"], "--min-parity", 0.95]
     figures: Figures = {}
     for name, command in commands.items():
-        figures[name] = _measured(command)
-        if split and name != "first":
+        figures[name] = measured(command)
+        if name != "first":
             both = bool(items) and name in ("cold", "strict")
             for arm in (BASELINE, FAIR) if both else (BASELINE,):
                 figures[name][arm] = _arm_figures(home, arm, split, scorer, pairs=both)
     return figures | {"recipe": Registry(home).manifests()[-1].settings["backbone"]}
-
-
-def growth(scratch: Path, scorer: Path) -> Figures:
-    log, items = write_marketplace(scratch / "log", users=1_000_000, items=30_000, events=10_000_000)
-    return nights(log, items, scratch, None, scorer)
 
 
 def peer(name: str, split: Path, scratch: Path, scorer: Path) -> Figures:
@@ -92,7 +89,7 @@ def _arm_figures(home: Path, arm: str, split: Path, scorer: Path, *, pairs: bool
     return _last_json(_output([sys.executable, scorer, split, *files]))
 
 
-def _measured(command: list[object]) -> Figures:
+def measured(command: list[object]) -> Figures:
     """Wall time, peak memory, and what the job's log says of the backbone's parts and training time."""
     start = time.perf_counter()
     # A child's peak starts from its parent's size, so a bare interpreter stands in between.
@@ -103,6 +100,7 @@ def _measured(command: list[object]) -> Figures:
         "gigabytes": int(text.split()[-1]) * 1024 / 1e9,
         "parts": " / ".join(re.findall(r"(?:alone|together) (\d\.\d+)", text)),
         "training": sum(map(float, re.findall(r"Trained .*\(([\d.]+) s\)", text))),
+        "ranking": sum(map(float, re.findall(r"Ranked .*\(([\d.]+) s\)", text))),
     }
 
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from benchmarks.serving import peers
-from benchmarks.serving.load import Load, Run, leave_the_servers_core, typical, write_requests
-from benchmarks.serving.processes import RedisServer, Server, eventually
+from benchmarks.serving.load import Load, Run, in_turns, leave_the_servers_core, write_requests
+from benchmarks.serving.processes import RedisServer, Server
 from benchmarks.serving.traffic import FEEDBACK, FEEDBACK_BATCH, RECOMMEND, Traffic
 from benchmarks.tables import data_folder, table, write_section
 from recsys.release.registry import Registry
@@ -69,7 +69,7 @@ def main() -> None:
                     cornac.url, cornac.answering(), write_requests(scratch / "cornac", cornac_paths)
                 ),
             }
-            results = {"peers": Measured(in_turns(rivals, effort), {})}
+            results = {"peers": Measured(in_turns(rivals, effort.rounds, effort.seconds), {})}
         for store, url in {"SQLite": None, "Redis": redis.url}.items():
             shutil.copytree(trained / "releases", scratch / store / "releases")
             results[store] = measure(Server(scratch / store, redis_url=url), traffic, empty, effort)
@@ -95,12 +95,6 @@ def train(scratch: Path) -> Path:
     return scratch / "trained"
 
 
-def in_turns(loads: dict[str, Load], effort: Effort) -> dict[str, Run]:
-    """Medians over rounds that each run every load, so that a slow spell hits them alike."""
-    rounds = [{name: load.run(effort.seconds) for name, load in loads.items()} for _ in range(effort.rounds)]
-    return {name: typical([runs[name] for runs in rounds]) for name in loads}
-
-
 def measure(server: Server, traffic: Traffic, empty: Load, effort: Effort) -> Measured:
     began = time.perf_counter()
     with server:
@@ -118,16 +112,16 @@ def measure(server: Server, traffic: Traffic, empty: Load, effort: Effort) -> Me
 
         for batch in traffic.enrolments():
             server.client.post("/feedback", json=batch).raise_for_status()
-        eventually(lambda: "The ledger is counting" in server.output)
+        server.wait_for_the_ledger()
         loads = {name: load(name, lines) for name, lines in traffic.lists().items()}
-        runs = in_turns({EMPTY: empty, **loads}, effort)
+        runs = in_turns({EMPTY: empty, **loads}, effort.rounds, effort.seconds)
 
         costs["memory after those runs"] = memory()
         soak, sent = load("soak", traffic.half_invented()), 0.0
         while sent < effort.soak_requests:
             sent += soak.run(effort.seconds * effort.rounds).requests
         costs[f"after {effort.soak_requests:,} more requests, half of invented users"] = memory()
-        runs |= in_turns({FEEDBACK: load(FEEDBACK, traffic.feedback())}, effort)
+        runs |= in_turns({FEEDBACK: load(FEEDBACK, traffic.feedback())}, effort.rounds, effort.seconds)
         costs["after the feedback runs"] = memory()
         costs["feedback events a second"] = f"{runs[FEEDBACK].rate * FEEDBACK_BATCH:,.0f}"
         metrics = server.client.get("/metrics").text.splitlines()

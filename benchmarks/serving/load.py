@@ -54,5 +54,11 @@ def write_requests(path: Path, lines: Iterable[str]) -> Path:
     return path
 
 
-def typical(runs: Sequence[Run]) -> Run:
+def in_turns(loads: dict[str, Load], rounds: int, seconds: int) -> dict[str, Run]:
+    """Medians over rounds that each run every load, so that a slow spell hits them alike."""
+    runs = [{name: load.run(seconds) for name, load in loads.items()} for _ in range(rounds)]
+    return {name: _typical([one[name] for one in runs]) for name in loads}
+
+
+def _typical(runs: Sequence[Run]) -> Run:
     return Run(*(median(column) for column in zip(*(vars(run).values() for run in runs), strict=True)))

@@ -116,6 +116,9 @@ class Server(Process):
     def ready(self) -> bool:
         return self.client.get("/health/ready").status_code == 200
 
+    def wait_for_the_ledger(self) -> None:
+        eventually(lambda: "The ledger is counting" in self.output)
+
     def children(self, word: str) -> list[psutil.Process]:
         """Its child processes with this word, "worker" or "ledger", in their first arguments."""
         found = []

@@ -10,7 +10,8 @@ from service.experiment.plan import DEFAULT, Experiment
 
 MOST_USERS = 100_000
 FEEDBACK_BATCH = 100
-RECOMMEND, FEEDBACK = "`/recommend`", f"`/feedback`, batches of {FEEDBACK_BATCH}"
+RECOMMEND, FOLDED_IN = "`/recommend`", "folded-in users"
+FEEDBACK = f"`/feedback`, batches of {FEEDBACK_BATCH}"
 
 
 class Traffic:
@@ -39,7 +40,7 @@ class Traffic:
             "`category`": [
                 self._path(user, category=self._random.choice(categories)) for user in self._unchanged
             ],
-            "folded-in users": [self._path(user) for user in self._changed],
+            FOLDED_IN: [self._path(user) for user in self._changed],
             "`/similar`": [
                 f"/similar/{quote(item, safe='')}?k=10"
                 for item in self._random.sample(self.items, len(self.items))
