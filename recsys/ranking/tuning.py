@@ -42,7 +42,6 @@ STYLES = {
 }
 RANKS = (16, 32, 64, 128, 256, 512)
 WIDTHS = (64, 128, 192, 256, 384, 512)
-SHARES = {"network_share": (0.2, 0.35, 0.5, 0.65, 0.8, 0.9)}
 DAMPINGS = (0.1, 0.25, 0.4, 0.5)
 FILTER = {
     "filter.shift": (0, 0.35, 0.7, 1),
@@ -114,7 +113,7 @@ def tune(train: Edges, validation: Edges, settings: TrainingSettings) -> Recipe:
     # At full width until the end: narrowing costs time, and treats all candidates alike.
     search.set({"network_share": 0.5, "width": ranks[-1] + 2 * start.network.width})
     _tune_network(search, _depths(positives))
-    search.climb(SHARES | {"filter.rank": ranks} | cheap)
+    search.climb({"network_share": (0.2, 0.35, 0.5, 0.65, 0.8, 0.9), "filter.rank": ranks} | cheap)
     _narrow(search, _widths(positives))
     _report(search)
     return search.best
@@ -168,11 +167,9 @@ def _tune_network(search: Search, depths: Sequence[int]) -> None:
     name, factor = ("temperature", 1.4) if search.best.network.unit_items else ("weight_decay", 2.5)
     middle = getattr(search.best.network, name)
     search.climb({f"network.{name}": [middle * factor**power for power in (-1, 0, 1)]})
-    # First, or a LightGCN that ends with little weight would be made larger for nothing.
-    search.climb(SHARES)
+    search.attempt({"network.steps": 2 * steps}, COSTLY_GAIN)
     if not search.attempt({"network.width": 2 * width}, COSTLY_GAIN):
         search.attempt({"network.width": width // 2})
-    search.attempt({"network.steps": 2 * steps}, COSTLY_GAIN)
 
 
 def _sized(style: Network, width: int, steps: int, depths: Sequence[int]) -> Network:
