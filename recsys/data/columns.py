@@ -38,6 +38,8 @@ class Column:
     named: str | None = None
     """The flag's value. It replaces every other name."""
     required: bool = True
+    in_place_of: str | None = None
+    """The key of an earlier column. This one is read only if that is absent, and its first match will do."""
 
     @cached_property
     def ranks(self) -> list[list[str]]:
@@ -104,6 +106,8 @@ class Selection:
         for column in sorted(self.wanted, key=lambda column: column.named is None):
             free = ["" if place in chosen.values() else name for place, name in enumerate(header)]
             places = column.places(free)
+            if column.in_place_of:
+                places = [] if column.in_place_of in chosen else places[:1]
             if len(places) > 1:
                 raise _ambiguous(column, [header[place] for place in places], source)
             if places:

@@ -7,6 +7,8 @@ from recsys.data.catalogue import Catalogue
 from recsys.data.edges import Edges
 from recsys.data.ids import Ids
 
+FROM_SERVICE = "events from the service"
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -11,6 +11,9 @@ import numpy as np
 from recsys.arrays import Bools, Floats, Ints
 from recsys.data.edges import CLICK_WEIGHT, ENROLL_WEIGHT, Edges
 
+SAME_ENROLMENT = 2 * 86_400
+"""Seconds by which the log and the service may date one enrolment apart: a log may hold only the day."""
+
 
 class Kind(IntEnum):
     ENROLL = 0
@@ -45,13 +48,27 @@ class Events:
         return np.fromiter(map(chosen, self.user_ids), bool, len(self.user_ids))[self.user]
 
     def joined(self, newer: "Events") -> "Events":
-        """Events without times come before all those with times."""
+        """Events without times come before all those with times, unless they tell how an enrolment ended."""
         user_ids, user = _join(self.user_ids, self.user, newer.user_ids, newer.user)
         item_ids, item = _join(self.item_ids, self.item, newer.item_ids, newer.item)
-        time = [np.full(len(one), -1e18) if one.time is None else one.time for one in (self, newer)]
-        return Events(
-            user_ids, item_ids, user, item, np.concatenate([self.kind, newer.kind]), np.concatenate(time)
-        )
+        ended = self._ended_enrolments()
+        own_time = np.where(ended, 1e18, -1e18) if self.time is None else self.time + ended * SAME_ENROLMENT
+        kind, time = np.concatenate([self.kind, newer.kind]), np.append(own_time, newer.time)
+        return Events(user_ids, item_ids, user, item, kind, time)
+
+    @property
+    def keys(self) -> Ints:
+        return self.user.astype(np.int64) * len(self.item_ids) + self.item
+
+    def _ended_enrolments(self) -> Bools:
+        """Low ratings and drops with no enrolment beside them, as in a log of one row for each enrolment.
+
+        Such a row stands for the enrolment too, so the service's copy of that must not overrule it.
+        """
+        ended, keys = np.isin(self.kind, (Kind.DISLIKE, Kind.UNENROLL)), self.keys
+        if ended.any():
+            ended[ended] = ~np.isin(keys[ended], keys[self.kind == Kind.ENROLL])
+        return ended
 
 
 def union(ids: list[str], more: Sequence[str]) -> tuple[list[str], Ints, Ints]:
@@ -75,7 +92,7 @@ def to_edges(events: Events) -> tuple[Edges, dict[str, int]]:
     pair with neither keeps its click, if it had one.
     """
     n_users, n_items = len(events.user_ids), len(events.item_ids)
-    keys = events.user.astype(np.int64) * n_items + events.item
+    keys = events.keys
     order = _sort(keys)
     first = np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)]
     kind, time = events.kind[order], None if events.time is None else events.time[order]

@@ -43,8 +43,8 @@ def to_utf8(source: Source, encoding: str) -> bytes:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{source.name}, line {line:,}: not {encoding} text. Mend the line, save the file as UTF-8, "
-            "or name its encoding, such as --encoding cp1252 for a Western Excel's CSV."
+            f"{source.name}, line {line:,}: not {encoding} text. Mend the line, or save the file as UTF-8. "
+            "If all the files share another encoding, name it: --encoding cp1252 is a Western Excel's."
         ) from None
     return text.encode()
 

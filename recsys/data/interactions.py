@@ -25,7 +25,9 @@ _USUAL_EVENTS = (
 )
 _RATING_EVENTS = ("rating", "rate", "rated", "review", "reviewed")
 _STATUS_NAMES = ("enrollment_status", "enrolment_status", "order_status", "state")
-_ENDED = re.compile("drop|withdr|cancel|refund|return|unenrol|revoked|deleted")
+_ENDED = re.compile(
+    "(drop(ped)?(out)?|withdrawn?|cancell?(ed)?|refund(ed)?|returned|unenroll?(ed)?|revoked|deleted)(by.*)?"
+)
 _TIME_NAMES = (
     "event_time event_timestamp event_date datetime ts unix_time timestamp_ms enrolled_at enrolled_on "
     "enroll_time enrollment_date enrolment_date purchased_at purchase_date order_date occurred_at",
@@ -35,12 +37,13 @@ _TIME_NAMES = (
 
 def log_columns(settings: DataSettings) -> list[Column]:
     events = ("event_type event_name interaction_type interaction action", "type")
+    status = Column("status", usual=_STATUS_NAMES, required=False, in_place_of="event")
     return [
         *pair_columns(settings),
         Column("timestamp", "--timestamp-column", _TIME_NAMES, settings.timestamp_column, required=False),
         Column("event", "--event-column", events, settings.event_column, required=False),
         Column("rating", "--rating-column", ("stars user_rating",), settings.rating_column, required=False),
-        *([] if settings.event_column else [Column("status", usual=_STATUS_NAMES, required=False)]),
+        *([] if settings.event_column else [status]),
     ]
 
 
@@ -82,12 +85,12 @@ def feedback_events(feedback: pa.Table) -> Events:
 
 
 def _exact_codes(column: pa.ChunkedArray) -> tuple[Ints, list[str]]:
-    values = column.cast(pa.string()).unique().sort()
-    return pc.index_in(column.cast(pa.string()), values).to_numpy(), values.to_pylist()
+    values = column.unique().sort()
+    return pc.index_in(column, values).to_numpy(), values.to_pylist()
 
 
 def _kinds(table: Table, settings: DataSettings) -> Ints:
-    if "status" in table and "event" not in table:
+    if "status" in table:
         _refuse_ended(table)
     rating = numbers(table, "rating") if "rating" in table else np.full(1, np.nan)
     rated = ~np.isnan(rating)
@@ -111,7 +114,7 @@ def _refuse_ended(table: Table) -> None:
     """Without an event every row is an enrolment, which a status such as `Dropped` contradicts."""
     codes, names = table.codes("status")
     table.refuse(
-        np.array([bool(_ENDED.match(plain(name))) for name in names])[codes],
+        np.array([bool(_ENDED.fullmatch(plain(name))) for name in names])[codes],
         "status",
         f"would count as an enrolment. Pass --event-column {quoted([table.heading('status')])} and give its "
         "values their meanings with --event, or pass --event-column none to count every row.",

@@ -12,7 +12,7 @@ from recsys.arrays import Bools, Ints
 from recsys.data import groups
 from recsys.data.catalogue import NO_GROUP, UNKNOWN, Catalogue
 from recsys.data.columns import quoted
-from recsys.data.dataset import Dataset
+from recsys.data.dataset import FROM_SERVICE, Dataset
 from recsys.data.edges import Edges
 from recsys.data.events import to_edges, union
 from recsys.data.ids import Ids
@@ -53,7 +53,7 @@ def read_dataset(
 
     timed = events.time is not None
     if feedback is not None and len(feedback):
-        counts["events from the service"] = len(feedback)
+        counts[FROM_SERVICE] = len(feedback)
         events = events.joined(feedback_events(feedback))
     if forgotten:
         gone = events.of_users(forgotten)

@@ -12,9 +12,12 @@ from recsys.arrays import Bools, Floats, Ints
 from recsys.data.dataset import Dataset
 from recsys.data.edges import ENROLL_WEIGHT, Edges
 from recsys.data.ids import Ids
+from recsys.progress import log
 
 HELD_OUT = 0.1
 ENOUGH_ENROLMENTS, ENOUGH_UNPROMPTED = 5000, 1000
+MAX_WITHHELD = 1 / 3
+"""The most of the log's weight that a time cut may keep from training."""
 MIN_RETURNING_USERS = 200
 """Fewer users than this on both sides of a time cut are too few to judge a model by."""
 
@@ -30,7 +33,12 @@ def split(dataset: Dataset, seed: int) -> tuple[Edges, Edges]:
     if edges.time is not None and judged.any():
         newer = edges.time > np.quantile(edges.time[judged], 1 - HELD_OUT, method="lower")
         train, validation = _parts(edges, newer, judged)
-        if np.count_nonzero(np.diff(validation.starts)) >= MIN_RETURNING_USERS:
+        if edges.weight[newer].sum() > MAX_WITHHELD * edges.weight.sum():
+            log.warning(
+                "Most recent events are clicks or came from served lists, so older enrolments judge the "
+                "model. Check that the log is up to date."
+            )
+        elif np.count_nonzero(np.diff(validation.starts)) >= MIN_RETURNING_USERS:
             return train, validation
     untimed = Edges(edges.n_users, edges.n_items, edges.user, edges.item, edges.weight, edges.taken)
     train, validation = _parts(untimed, (_draws(dataset, seed) < HELD_OUT) & judged, judged)
@@ -44,10 +52,10 @@ def _fit_to_judge(dataset: Dataset) -> Bools:
     fairer each night, until the fair arm saw nothing left to correct. Clicks mostly fall on what was served.
     """
     weight = dataset.edges.weight
-    judged = weight > 0
+    judged, on_sale = weight > 0, dataset.catalogue.on_sale[dataset.edges.item]
     tests = [] if dataset.prompted is None else [(~dataset.prompted, ENOUGH_UNPROMPTED)]
     for passed, enough in [*tests, (weight >= ENROLL_WEIGHT, ENOUGH_ENROLMENTS)]:
-        if (judged & passed).sum() >= min(enough, judged.sum() / 2):
+        if (judged & on_sale & passed).sum() >= min(enough, (judged & on_sale).sum() / 2):
             judged &= passed
     return judged
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from recsys.data.dataset import FROM_SERVICE
 from recsys.errors import GateError
 from recsys.metrics.criteria import GAP_KEYS, GAP_NAMES, Criterion
 from recsys.release.folder import arrays_of
@@ -60,15 +61,18 @@ def _non_finite(release: Release) -> Iterator[str]:
 
 
 def _shrunken_log(new: Manifest, live: Manifest | None) -> Iterator[str]:
-    for unit, before in _sizes(live).items() if live else ():
-        if (now := _sizes(new)[unit]) < MIN_LOG_SHARE * before:
+    """The file's own rows too, since the service's feedback could make up for a truncated one."""
+    if live is None:
+        return
+    counts, earlier = new.data["counts"], live.data["counts"]
+    expired = max(earlier.get(FROM_SERVICE, 0) - counts.get(FROM_SERVICE, 0), 0)
+    for unit, now, before, excused in (
+        ("positives", new.data["positives"], live.data["positives"], expired),
+        ("rows", counts["rows read"], earlier["rows read"], 0),
+    ):
+        if now < MIN_LOG_SHARE * (before - excused):
             yield f"the log has {now:,} {unit}, and the live release had {before:,}. Check that it is whole"
             return
-
-
-def _sizes(manifest: Manifest) -> dict[str, int]:
-    """The file's own rows too, since the service's feedback could make up for a truncated one."""
-    return {"positives": manifest.data["positives"], "rows": manifest.data["counts"]["rows read"]}
 
 
 def _lower_recall(comparisons: list[Comparison]) -> Iterator[str]:

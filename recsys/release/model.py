@@ -13,6 +13,8 @@ CANDIDATES = 64
 
 TRAINED = "trained"
 """The extra that marks the history's edges that were not held out."""
+PROMPTED = "prompted"
+"""The extra that marks those that a served list led to, once there is feedback. It outlives the archive."""
 WANTED, HITS = "wanted", "hits."
 """Extras for each item: its held-out positives and, after an arm's name, those that the arm found."""
 

@@ -109,7 +109,21 @@ def test_a_status_that_ends_an_enrolment_is_not_counted_as_one_unasked(read):
         read(log)
     assert len(read(log, event_column="Status", event=["active=enroll", "dropped out=unenroll"]).edges) == 1
     assert len(read(log, event_column="none").edges) == 2
-    assert len(read(log.replace("Dropped out", "Completed")).edges) == 2
+    assert len(read(log.replace("Dropped out", "Returning")).edges) == 2
+    assert len(read("user,item,status,status\nu,a,ok,ok\n").edges) == 1
+
+
+def test_the_services_copy_of_an_enrolment_does_not_undo_how_the_log_says_it_ended(read):
+    rows = ["u,a,rating,1", "u,b,unenroll,", "u,c,enroll,", "u,c,unenroll,", "v,a,rating,1", "v,b,,"]
+    live = {
+        "feedback": feedback(
+            *((*pair, "enroll", 9e5 if pair == "va" else 60.0) for pair in ("ua", "ub", "uc", "va"))
+        )
+    }
+    untimed = read("\n".join(["user,item,event,rating", *rows]), live=live)
+    assert pairs(untimed) == {"ua": DISLIKED, "uc": ENROLLED, "va": DISLIKED, "vb": ENROLLED}
+    timed = read("\n".join(["user,item,event,rating,time", *(f"{row},5" for row in rows)]), live=live)
+    assert pairs(timed) == pairs(untimed) | {"va": ENROLLED}
 
 
 def test_feedback_is_newer_than_a_log_without_times_and_gives_it_none(read):

@@ -31,11 +31,22 @@ def test_a_tenth_of_the_enrolments_is_held_out_and_clicks_and_low_ratings_stay()
 def test_enrolments_that_served_lists_led_to_do_not_change_what_is_held_out(timed):
     rng = np.random.default_rng(1)
     log, time = tastes(600), rng.random((600, 120))
-    served = (rng.random(log.shape) < 0.2) & (log == 0)
+    served = (rng.random(log.shape) < 0.02) & (log == 0)
     before = dataset_from(log, time if timed else None)
     after = dataset_from(log + served, time + served if timed else None)
     after = replace(after, prompted=served[after.edges.user, after.edges.item])
     assert pairs(after, split(after, 0)[1]) == pairs(before, split(before, 0)[1])
+
+
+def test_a_cut_that_served_enrolments_have_left_far_behind_gives_way_to_the_hash():
+    rng = np.random.default_rng(1)
+    log = tastes(600)
+    served = (rng.random(log.shape) < 0.2) & (log == 0)
+    dataset = dataset_from(log + served, rng.random(log.shape) + served)
+    prompted = served[dataset.edges.user, dataset.edges.item]
+    train, validation = split(replace(dataset, prompted=prompted), 0)
+    assert train.contains(dataset.edges.user[prompted], dataset.edges.item[prompted]).all()
+    assert len(validation) / log.sum() == pytest.approx(0.1, abs=0.02)
 
 
 def test_a_log_that_is_nearly_all_prompted_still_holds_out_a_tenth():

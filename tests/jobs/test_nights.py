@@ -146,6 +146,16 @@ def test_the_evaluated_model_does_not_depend_on_the_held_out_events(trained, mar
     assert first.manifest.metrics["baseline"]["recall"] != second.manifest.metrics["baseline"]["recall"]
 
 
+def test_prompted_pairs_stay_out_of_validation_once_the_archive_has_lost_them(trained, market):
+    dataset = read_dataset(Options(interactions=market[0], items=market[1], timestamp_column="none"))
+    recipe = Recipe(**Registry(trained).live().manifest.settings["backbone"])
+    prompted = dataset.edges.item % 2 == 0
+    first = train_night(replace(dataset, prompted=prompted), TrainingSettings(), None, recipe, None).release
+    second = train_night(dataset, TrainingSettings(), None, recipe, first).release
+    assert second.extras["trained"][prompted].all()
+    assert not second.extras["trained"].all()
+
+
 def test_a_full_disk_leaves_the_live_release_whole(night, registry, monkeypatch):
     before = registry.live_id()
 

@@ -61,6 +61,15 @@ def test_feedback_does_not_hide_a_truncated_file():
     assert "the log has 300 rows" in reasons(release(), rows=600)
 
 
+def test_feedback_that_has_expired_is_no_shrunken_log():
+    tonight = release()
+    before = {"positives": 3000, "counts": {"rows read": 300, "events from the service": 1900}}
+    check(tonight, [], live=replace(tonight.manifest, data=before), fair_arm_served=True)
+    before["counts"]["events from the service"] = 1000
+    with pytest.raises(GateError, match="1,000 positives"):
+        check(tonight, [], live=replace(tonight.manifest, data=before), fair_arm_served=True)
+
+
 def test_good_nights_pass():
     rng, sound = np.random.default_rng(0), release()
     nights = [

@@ -1,7 +1,7 @@
 """One night's training: from a dataset to a release of both arms, with the evidence for it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from recsys.ranking.fair.budget import Budget
 from recsys.ranking.fair.evidence import Evidence, examine
 from recsys.ranking.fair.popular import fair_popular_scores, popular_scores
 from recsys.ranking.fair.scorer import Scorer
-from recsys.ranking.settings import Recipe, TrainingSettings
+from recsys.ranking.settings import Recency, Recipe, TrainingSettings
 from recsys.ranking.training import Backbone, Embeddings, WarmStart
 from recsys.ranking.tuning import tune
 from recsys.release.gate import Comparison
@@ -27,6 +27,7 @@ from recsys.release.model import (
     CANDIDATES,
     FAIR,
     HITS,
+    PROMPTED,
     TRAINED,
     WANTED,
     Arm,
@@ -37,7 +38,7 @@ from recsys.release.model import (
 from recsys.release.registry import new_release_id
 
 _MAX_SEEN = 0.05
-"""A warm start would flatter validation if the live model trained on more of it than this."""
+"""The live model is flattered by a validation that it trained on more of, as after a change of seed."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ def train_night(
 ) -> Night:
     """Without a budget there is no fair arm. Without a recipe, one is searched for."""
     catalogue, edges = dataset.catalogue, dataset.edges
+    if live and PROMPTED in live.extras:
+        earlier = _marked(live, PROMPTED, dataset, edges)
+        dataset = replace(
+            dataset, prompted=earlier if dataset.prompted is None else earlier | dataset.prompted
+        )
     train, validation = split(dataset, settings.seed)
     holdout = Holdout.of(catalogue, train, validation, settings.seed)
     tuned_at = live.manifest.settings["tuned_at"] if live and recipe else int(edges.demand.sum())
@@ -65,11 +71,12 @@ def train_night(
             recipe = tune(train, validation, settings)
 
     warm = WarmStart.of(live, dataset) if live else None
-    seen = _trained_on(live, dataset, holdout.relevant) if live else np.zeros(0, bool)
-    if flattered := seen.sum() > _MAX_SEEN * len(seen):
-        log.info("The live release trained on tonight's held-out events, so training starts from scratch.")
+    seen = _marked(live, TRAINED, dataset, holdout.relevant) if live else np.zeros(0, bool)
+    if seen.sum() > _MAX_SEEN * len(seen):
+        log.info("The live release trained on tonight's held-out events, so it is neither start nor rival.")
+        warm = None
     with stage("Trained LightGCN"):
-        backbone = Backbone(train, recipe, settings, None if flattered else warm)
+        backbone = Backbone(train, recipe, settings, warm)
 
     def scorer(embeddings: Embeddings, known: Edges) -> Scorer:
         return Scorer.of(embeddings.users, embeddings.items, catalogue, known.demand, settings.device)
@@ -84,6 +91,7 @@ def train_night(
         WANTED: holdout.relevant.demand,
     }
     extras |= {HITS + arm: outcome.item_hits for arm, outcome in evidence.outcomes.items()}
+    extras |= {} if dataset.prompted is None else {PROMPTED: dataset.prompted}
     with stage("Trained on the held-out and newest events"):
         backbone.extend(edges)
         embeddings = backbone.embeddings()
@@ -91,7 +99,7 @@ def train_night(
         baseline = scorer(embeddings, edges)
         arms = {BASELINE: _arm(baseline, popular_scores(edges.demand), dataset)}
         if budget:
-            if train.time is not None and budget.strength is None:
+            if (train.time is not None or recipe.recency != Recency()) and budget.strength is None:
                 evidence = evidence.carried_to(baseline, edges)
             fair = evidence.fit.apply(baseline, catalogue, edges) if evidence.fit else baseline
             arms[FAIR] = _arm(fair, fair_popular_scores(edges.demand, catalogue), dataset)
@@ -116,11 +124,11 @@ def train_night(
     return Night(release, evidence, comparisons, backbone.curve)
 
 
-def _trained_on(live: Release, dataset: Dataset, pairs: Edges) -> Bools:
-    """Which of tonight's pairs the live release's warm start has seen, as after a change of seed."""
+def _marked(live: Release, extra: str, dataset: Dataset, pairs: Edges) -> Bools:
+    """Which of tonight's pairs are edges of the live release that this extra marks."""
     user = live.users.indexes(dataset.users.tolist())[pairs.user]
     item = live.catalogue.ids.indexes(dataset.catalogue.ids.tolist())[pairs.item]
-    return edges_of(live).where(live.extras[TRAINED]).contains(user, item) & (user >= 0) & (item >= 0)
+    return edges_of(live).where(live.extras[extra]).contains(user, item) & (user >= 0) & (item >= 0)
 
 
 def _arm(scorer: Scorer, popular: Floats, dataset: Dataset) -> Arm:
