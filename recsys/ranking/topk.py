@@ -16,6 +16,8 @@ from recsys.ranking.screens import screen_for
 from recsys.ranking.settings import Device
 
 BLOCK_SCORES = 1 << 23
+MIN_BLOCK_USERS = 64
+"""With fewer, reading a large catalogue's vectors takes longer than multiplying them."""
 MAX_BLOCK_USERS = 256
 """Their bits, with a score's 32, fill the sorting key in `_best_first`."""
 
@@ -51,7 +53,7 @@ def top_k(
     column_of[offered] = np.arange(len(offered))
     table = np.column_stack([items[offered], offsets[offered]]).astype(np.float32, copy=False)
     screen = screen_for(table, k, choose_device(device))
-    size = max(1, min(MAX_BLOCK_USERS, BLOCK_SCORES // len(offered)))
+    size = min(MAX_BLOCK_USERS, max(MIN_BLOCK_USERS, BLOCK_SCORES // len(offered)))
 
     def fill(first: int) -> None:
         block = wanted[first : first + size]
