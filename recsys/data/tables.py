@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -33,7 +34,7 @@ class Table:
         """The lines that are no rows, by a phrase for people."""
         self.parts = [self._rows_only(part) for part in parts]
         self.names = list(dict.fromkeys(key for part in parts for key in part.chosen))
-        self._starts = np.cumsum([0, *(len(part.cells) for part in self.parts)])
+        self._starts = _starts(self.parts)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -43,8 +44,10 @@ class Table:
 
     def where(self, keep: Bools) -> "Table":
         """Some of the rows, each still knowing its place in its file."""
-        masks = np.split(keep, self._starts[1:-1])
-        return Table(self.source, list(map(Part.where, self.parts, masks)), self.settings)
+        some = copy(self)
+        some.parts = list(map(Part.where, self.parts, np.split(keep, self._starts[1:-1])))
+        some._starts = _starts(some.parts)
+        return some
 
     def typed(self, name: str) -> pa.ChunkedArray | None:
         """The column as Parquet stores it, if every file gives it one type other than text."""
@@ -197,6 +200,10 @@ def read_table(
 def flags(mask: pa.Array | pa.ChunkedArray) -> Bools:
     found: Bools = mask.to_numpy(zero_copy_only=False)
     return found
+
+
+def _starts(parts: Sequence[Part]) -> Ints:
+    return np.cumsum([0, *(len(part.cells) for part in parts)])
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -126,6 +126,10 @@ def test_the_services_copy_of_an_enrolment_does_not_undo_how_the_log_says_it_end
     assert pairs(timed) == pairs(untimed) | {"va": ENROLLED}
 
 
+def test_dashes_are_ids_once_a_row_has_come_before_them(read):
+    assert set(pairs(read("user,item,event\n,a,\n-,-,\nu,a,\n"))) == {"--", "ua"}
+
+
 def test_feedback_is_newer_than_a_log_without_times_and_gives_it_none(read):
     logged = feedback(("u", "a", "unenroll", 5.0), (" t", "b", "click", 6.0), ("u", "new", "enroll", 7.0))
     dataset = read("user,item\nu,a\nu,b\n", ITEMS, live={"feedback": logged})
