@@ -53,8 +53,8 @@ class Events:
         item_ids, item = _join(self.item_ids, self.item, newer.item_ids, newer.item)
         ended = self._ended_enrolments()
         own_time = np.where(ended, 1e18, -1e18) if self.time is None else self.time + ended * SAME_ENROLMENT
-        kind, time = np.concatenate([self.kind, newer.kind]), np.append(own_time, newer.time)
-        return Events(user_ids, item_ids, user, item, kind, time)
+        time = np.append(own_time, np.zeros(len(newer)) if newer.time is None else newer.time)
+        return Events(user_ids, item_ids, user, item, np.append(self.kind, newer.kind), time)
 
     @property
     def keys(self) -> Ints:
