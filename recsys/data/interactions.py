@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recsys.arrays import Bools, Ints
 from recsys.data.columns import Column, pair_columns, plain, quoted
+from recsys.data.distinct import distinct, in_order
 from recsys.data.events import Events, Kind
 from recsys.data.numbers import numbers
 from recsys.data.settings import DataSettings
@@ -85,8 +85,9 @@ def feedback_events(feedback: pa.Table) -> Events:
 
 
 def _exact_codes(column: pa.ChunkedArray) -> tuple[Ints, list[str]]:
-    values = column.unique().sort()
-    return pc.index_in(column, values).to_numpy(), values.to_pylist()
+    codes, found = distinct(column)
+    ranks, values = in_order(found)
+    return ranks[codes], values.to_pylist()
 
 
 def _kinds(table: Table, settings: DataSettings) -> Ints:
