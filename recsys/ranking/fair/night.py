@@ -58,8 +58,9 @@ def train_night(
 ) -> Night:
     """Without a budget there is no fair arm. Without a recipe, one is searched for."""
     catalogue, edges = dataset.catalogue, dataset.edges
-    if live and PROMPTED in live.extras:
-        earlier = _marked(live, PROMPTED, dataset, edges)
+    marks = _Marks(live, dataset) if live else None
+    if marks and PROMPTED in marks.live.extras:
+        earlier = marks.on(edges, PROMPTED)
         dataset = replace(
             dataset, prompted=earlier if dataset.prompted is None else earlier | dataset.prompted
         )
@@ -71,7 +72,7 @@ def train_night(
             recipe = tune(train, validation, settings)
 
     warm = WarmStart.of(live, dataset) if live else None
-    seen = _marked(live, TRAINED, dataset, holdout.relevant) if live else np.zeros(0, bool)
+    seen = marks.on(holdout.relevant, TRAINED) if marks else np.zeros(0, bool)
     if seen.sum() > _MAX_SEEN * len(seen):
         log.info("The live release trained on tonight's held-out events, so it is neither start nor rival.")
         warm = None
@@ -124,11 +125,18 @@ def train_night(
     return Night(release, evidence, comparisons, backbone.curve)
 
 
-def _marked(live: Release, extra: str, dataset: Dataset, pairs: Edges) -> Bools:
-    """Which of tonight's pairs are edges of the live release that this extra marks."""
-    user = live.users.indexes(dataset.users.tolist())[pairs.user]
-    item = live.catalogue.ids.indexes(dataset.catalogue.ids.tolist())[pairs.item]
-    return edges_of(live).where(live.extras[extra]).contains(user, item) & (user >= 0) & (item >= 0)
+class _Marks:
+    """The live release's marks on its edges, for tonight's pairs. The ids are matched once."""
+
+    def __init__(self, live: Release, dataset: Dataset) -> None:
+        self.live = live
+        self._user = live.users.indexes(dataset.users.tolist())
+        self._item = live.catalogue.ids.indexes(dataset.catalogue.ids.tolist())
+
+    def on(self, pairs: Edges, extra: str) -> Bools:
+        user, item = self._user[pairs.user], self._item[pairs.item]
+        marked = edges_of(self.live).where(self.live.extras[extra])
+        return marked.contains(user, item) & (user >= 0) & (item >= 0)
 
 
 def _arm(scorer: Scorer, popular: Floats, dataset: Dataset) -> Arm:
