@@ -53,7 +53,7 @@ def main() -> None:
 
 
 def training(log: Path, items: Path, home: Path) -> Column:
-    runs = {name: measured(command) for name, command in nights(log, items, home, sharded=True).items()}
+    runs = {name: measured(command) for name, command in nights(log, items, home, ranks=(1, 2)).items()}
     print(runs, flush=True)
     registry = Registry(home)
     release = registry.live()

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ TORCHRUN = [
 ]
 
 
-def nights(log: Path, items: Path | None, home: Path, *, sharded: bool) -> dict[str, list[object]]:
+def nights(log: Path, items: Path | None, home: Path, ranks: Iterable[int]) -> dict[str, list[object]]:
     """The commands of a first run on 99% of the log, then of a warm and a cold one on all of it."""
     earlier = home.with_name(f"{home.name}-earlier.parquet")
     _without_newest(log).to_parquet(earlier)
@@ -45,13 +46,13 @@ def nights(log: Path, items: Path | None, home: Path, *, sharded: bool) -> dict[
         "cold": [*FAIRCDA, *retrain, log, "--cold"],
     } | {
         f"ranks {n}": [*TORCHRUN, f"--nproc-per-node={n}", "-m", "jobs", *retrain, log, "--cold"]
-        for n in ((1, 2) if sharded else ())
+        for n in ranks
     }
 
 
 def ours(split: Path, scratch: Path, scorer: Path) -> Figures:
     home, items = scratch / "home", split / "items.csv" if (split / "items.csv").exists() else None
-    commands = nights(split / "train.csv.gz", items, home, sharded=split.name in SHARDED)
+    commands = nights(split / "train.csv.gz", items, home, [2] if split.name in SHARDED else [])
     if split.name in STRICT:
         commands["strict"] = [*commands["warm"], "--min-parity", 0.95]
     figures: Figures = {}
