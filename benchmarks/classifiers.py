@@ -33,7 +33,7 @@ from recsys.classify.examples import Examples, fold_numbers
 from recsys.classify.reading import read_examples
 from recsys.classify.settings import ExampleSettings, FitSettings
 from recsys.classify.training import train
-from recsys.data.numbers import numbers, numeric_share
+from recsys.io.numbers import numbers, numeric_share
 from recsys.metrics.criteria import GAP_NAMES, Criterion
 from recsys.metrics.gaps import Cells
 from recsys.tabular.adult import read_adult

@@ -8,10 +8,10 @@ from recsys.data.reading import read_dataset
 from recsys.data.settings import DataSettings
 from recsys.fairness.frontier import ABLATION, Point
 from recsys.fairness.methods.names import MethodName
-from recsys.ranking.fair.budget import Budget
-from recsys.ranking.fair.frontier import frontier_points
-from recsys.ranking.settings import TrainingSettings
+from recsys.models.settings import TrainingSettings
 from recsys.report.document import figure
+from recsys.reranking.budget import Budget
+from recsys.reranking.frontier import frontier_points
 
 METHODS: list[MethodName] = ["fair-cda", "fair-cda-paper", "fair-cda-paper-no-imputation"]
 COLUMNS = {"recall": "Recall@10", "gap": "Δ_EO", "parity": "recall parity", "auc": "AUC"}

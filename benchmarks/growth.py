@@ -14,7 +14,7 @@ from benchmarks.serving.traffic import FOLDED_IN, RECOMMEND, Traffic
 from benchmarks.tables import data_folder, table, write_section
 from recsys.data.marketplace import write_marketplace
 from recsys.release.registry import Registry
-from service import handover
+from service import serving_state
 from service.settings import StoreSettings
 
 Column = dict[str, float]
@@ -77,7 +77,7 @@ def caching(home: Path) -> Column:
     copy = home.with_name(f"{home.name}-redis")
     with RedisServer(copy / "redis") as redis:
         began = time.perf_counter()
-        handover.announce_release(StoreSettings(home=home, redis_url=redis.url))
+        serving_state.announce_release(StoreSettings(home=home, redis_url=redis.url))
         cached = time.perf_counter()
         with Server(copy / "replica", redis_url=redis.url):
             figures = {

@@ -21,7 +21,7 @@ from service import records
 from service.experiment.control import change_plan
 from service.experiment.plan import Experiment
 from service.experiment.snapshot import read_snapshot
-from service.ledger.books import books_path
+from service.ledger.database import books_path
 from service.ledger.ledger import Ledger
 from service.ledger.running import tune_process
 from service.ledger.settings import LedgerSettings

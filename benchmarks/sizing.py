@@ -8,12 +8,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import table, write_section
-from recsys.data.edges import Edges
+from recsys.data.interactions import Interactions
 from recsys.data.marketplace import Marketplace
-from recsys.ranking.network import Lesson, Trainer
-from recsys.ranking.settings import Network
-from recsys.ranking.topk import top_k
+from recsys.models.lightgcn_trainer import Trainer, TrainSpec
+from recsys.models.settings import LightGCNConfig
 from recsys.release.model import CANDIDATES
+from recsys.retrieval.topk import top_k
 from service.lists.scoring import best
 
 USERS, ITEMS, EVENTS = 500_000, 1_000_000, 5_000_000
@@ -25,18 +25,18 @@ RANKED, FOLDED, STEPS = 8192, 50, 10
 def main() -> None:
     torch.set_num_threads(1)
     threadpool_limits(1)
-    rng, network = np.random.default_rng(0), Network(layers=1, steps=STEPS)
+    rng, network = np.random.default_rng(0), LightGCNConfig(layers=1, steps=STEPS)
     user, item, _ = Marketplace.generate(USERS, ITEMS).enrolments(EVENTS)
     order = np.lexsort((item, user))
     ones = np.ones(len(order), np.float32)
-    edges = Edges(USERS, ITEMS, user[order], item[order], ones, ones > 0)
+    edges = Interactions(USERS, ITEMS, user[order], item[order], ones, ones > 0)
     start, users, items = (
         rng.standard_normal(shape, np.float32)
         for shape in ((ITEMS, network.width), (RANKED, WIDTH), (ITEMS, WIDTH))
     )
     rows = {
         f"a LightGCN step, at width {network.width}": (
-            _milliseconds(Trainer(Lesson(edges, start, network, 0, "cpu")).run) / STEPS
+            _milliseconds(Trainer(TrainSpec(edges, start, network, 0, "cpu")).run) / STEPS
         ),
         f"a user's candidates in one arm, at width {WIDTH}": (
             _milliseconds(lambda: top_k(users, items, CANDIDATES, exclude=edges, device="cpu")) / RANKED

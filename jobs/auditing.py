@@ -6,7 +6,7 @@ from recsys.release.registry import Registry
 from recsys.report.document import Report, Section
 from recsys.report.supplier import supplier_section
 from recsys.report.verdict import banner, verdict
-from service import handover
+from service import serving_state
 
 
 def audit_release(options: Options) -> Report:
@@ -19,13 +19,13 @@ def audit_release(options: Options) -> Report:
 
 
 def _pushes(release: Release, options: Options) -> list[Section]:
-    from recsys.ranking.fair import audit_report  # It loads torch, which a supplier's figures do not need.
+    from recsys.report import audit
 
     sections = []
     if (user := options.user) is not None:
-        forgotten = handover.live_state(options).forgotten
+        forgotten = serving_state.read_serving_state(options).forgotten
         user_index = None if forgotten and forgotten(user) else release.users.index(user)
-        sections.append(audit_report.of_user(release, options.budget, user, user_index))
+        sections.append(audit.of_user(release, options.budget, user, user_index))
     if options.item is not None:
-        sections.append(audit_report.of_item(release, options.budget, options.item))
-    return sections or [audit_report.overall(release, options.budget)]
+        sections.append(audit.of_item(release, options.budget, options.item))
+    return sections or [audit.overall(release, options.budget)]

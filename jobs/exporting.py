@@ -8,18 +8,18 @@ import pyarrow as pa
 from jobs.commands import export as export_command
 from jobs.commands import score as score_command
 from recsys.arrays import Bools, Floats, Ints
-from recsys.data.output import Columns, id_column, write_csv
+from recsys.io.output import Columns, id_column, write_csv
 from recsys.progress import log
-from recsys.release.lists import arm_of, edges_of, scores_of
 from recsys.release.model import Arm, Release
 from recsys.release.registry import Registry
-from service import handover
+from recsys.retrieval.batch import arm_of, edges_of, scores_of
+from service import serving_state
 
 _ROWS_AT_ONCE = 2_000_000
 
 
 def export(options: export_command.Options) -> None:
-    release, state = Registry(options.home).live(), handover.live_state(options)
+    release, state = Registry(options.home).live(), serving_state.read_serving_state(options)
     arm, catalogue = arm_of(release, options.arm), release.catalogue
     on_sale = catalogue.on_sale.copy()
     for item_id, change in state.item_changes.items():
@@ -53,7 +53,7 @@ def _top(release: Release, arm: Arm, users: Ints, k: int, on_sale: Bools) -> tup
         if hidden.sum(axis=1).max(initial=0) <= spare:
             kept = users[:, None], hidden.argsort(axis=1, kind="stable")[:, :k]
             return arm.top_items[kept], arm.top_scores[kept]
-    from recsys.ranking.fair.scorer import Scorer  # It loads torch, which the stored candidates do not need.
+    from recsys.retrieval.scorer import Scorer  # It loads torch, which the stored candidates do not need.
 
     return Scorer(release.user_vectors, arm.items, arm.bias).lists(
         edges_of(release), k, on_sale, arm.popular, users
@@ -61,10 +61,10 @@ def _top(release: Release, arm: Arm, users: Ints, k: int, on_sale: Bools) -> tup
 
 
 def score(options: score_command.Options) -> None:
-    from recsys.data.columns import pair_columns
-    from recsys.data.tables import read_table
+    from recsys.io.columns import pair_columns
+    from recsys.io.tables import read_table
 
-    release, forgotten = Registry(options.home).live(), handover.live_state(options).forgotten
+    release, forgotten = Registry(options.home).live(), serving_state.read_serving_state(options).forgotten
     arm = arm_of(release, options.arm)
     table = read_table(options.pairs, pair_columns(options), options)
     (user_codes, user_ids), (item_codes, item_ids) = table.ids("user_id"), table.ids("item_id")

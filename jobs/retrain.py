@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from jobs.cli import main
 from jobs.commands.retrain import Options
-from jobs.inheritance import budget_for, last_release, recipe_for
-from recsys.data.columns import quoted
+from jobs.resolve_config import budget_for, last_release, recipe_for
 from recsys.data.dataset import Dataset
 from recsys.data.reading import read_dataset
 from recsys.data.summary import describe
-from recsys.data.tables import Table
 from recsys.errors import FaircdaError, GateError, InputError
 from recsys.files import locked
+from recsys.io.columns import quoted
+from recsys.io.tables import Table
 from recsys.progress import log, stage
 from recsys.release import gate
 from recsys.release.folder import REPORT
@@ -22,7 +22,7 @@ from recsys.release.registry import Registry
 from recsys.report import html, terminal
 from recsys.report.document import Report
 from recsys.report.verdict import arms_table, verdict
-from service import handover
+from service import serving_state
 
 REJECTED = "rejected.html"
 
@@ -33,22 +33,22 @@ def retrain(options: Options, *, simulated: bool = False) -> Release:
             stack.enter_context(locked(options.home / "retrain.lock", wait=False))
         except BlockingIOError:
             raise FaircdaError(f"{options.home}: another retrain is running. Wait for it to end.") from None
-        stack.enter_context(handover.recording_retrain(options))
+        stack.enter_context(serving_state.recording_retrain(options))
         return _retrain(options, simulated)
 
 
 def _retrain(options: Options, simulated: bool) -> Release:
     registry = Registry(options.home)
-    live, state = last_release(registry), handover.live_state(options)
+    live, state = last_release(registry), serving_state.read_serving_state(options)
     dataset, cursor = _read(options, live, state)
     frozen = state.experiment.name if state.experiment else None
     budget, recipe = budget_for(options, live, frozen), recipe_for(options, dataset, live, frozen)
 
     # Only now, so that bad input is refused before torch has loaded.
-    from recsys.ranking.fair.night import train_night
-    from recsys.ranking.fair.report import release_report
+    from recsys.pipeline import run_pipeline
+    from recsys.report.release import release_report
 
-    night = train_night(dataset, options, budget, recipe, live)
+    night = run_pipeline(dataset, options, budget, recipe, live)
     manifest = replace(night.release.manifest, cursor=cursor, simulated=simulated)
     release = replace(night.release, manifest=manifest)
     report = release_report(replace(night, release=release))
@@ -69,7 +69,9 @@ def _retrain(options: Options, simulated: bool) -> Release:
     return release
 
 
-def _read(options: Options, live: Release | None, state: handover.LiveState) -> tuple[Dataset, str | None]:
+def _read(
+    options: Options, live: Release | None, state: serving_state.ServingState
+) -> tuple[Dataset, str | None]:
     """The files, with what the service has learnt since, and the cursor that its feedback reaches."""
     if options.items is None and not options.baseline_only:
         raise InputError(
@@ -77,7 +79,7 @@ def _read(options: Options, live: Release | None, state: handover.LiveState) -> 
             "supplier, or --baseline-only to train without a fair arm."
         )
     with stage("Read the log"):
-        feedback = handover.feedback(options)
+        feedback = serving_state.feedback(options)
         dataset = read_dataset(
             options,
             feedback=feedback.events,
@@ -113,7 +115,7 @@ def _overrule_or_stop(refusal: GateError, report: Report, options: Options) -> N
 
 def _publish(registry: Registry, release: Release, report: Report, options: Options) -> None:
     if registry.publish(release, html.render(report), options.keep):
-        handover.announce_release(options)
+        serving_state.announce_release(options)
         print(f"Release {release.id} is live.")
     else:
         print(

@@ -1,8 +1,11 @@
 """The base of every group of settings. A field is a flag, a FAIRCDA_* variable and a faircda.toml key."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Device = Literal["auto", "cpu", "cuda"]
 
 KEEP = 5
 """The releases that a home keeps by default."""

@@ -18,7 +18,7 @@ from fastapi import FastAPI, Query
 from recsys.release.model import BASELINE
 from recsys.release.registry import Registry
 from service.api.schemas import ListedItem, Recommendations
-from service.worker import server_config
+from service.runtime.worker import server_config
 
 
 def plain_app(home: Path, redis_url: str) -> FastAPI:

@@ -6,7 +6,7 @@ from recsys.data.settings import DataSettings
 from recsys.settings import HomeSettings
 
 if TYPE_CHECKING:
-    from recsys.data.tables import Table
+    from recsys.io.tables import Table
 
 
 class Options(DataSettings, HomeSettings):
@@ -33,7 +33,7 @@ def run(options: Options) -> None:
 
 
 def _show_columns(table: "Table") -> None:
-    from recsys.data.columns import quoted
+    from recsys.io.columns import quoted
 
     print(f"{table.source}: {len(table):,} rows" + (f" in {len(table.parts)} files" * (len(table.parts) > 1)))
     for name in table.names:

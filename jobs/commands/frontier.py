@@ -6,9 +6,9 @@ from pydantic import Field, model_validator
 from recsys.classify.settings import ExampleSettings, TrainSettings
 from recsys.data.settings import DataSettings
 from recsys.fairness.methods.names import MethodName
-from recsys.ranking.fair.budget import Budget
-from recsys.ranking.settings import TrainingSettings
+from recsys.models.settings import TrainingSettings
 from recsys.report.document import Report
+from recsys.reranking.budget import Budget
 from recsys.settings import Commas, Positional
 
 
@@ -51,7 +51,7 @@ def _report(options: Options) -> Report:
 
         return classifier_frontier(options.table, options, options, options.methods, options.seeds)
     from recsys.data.reading import read_dataset
-    from recsys.ranking.fair.frontier import frontier_points, frontier_report
+    from recsys.reranking.frontier import frontier_points, frontier_report
 
     points = frontier_points(read_dataset(options), options, options, options.methods, options.seeds)
     return frontier_report(points, options, options.seeds)

@@ -20,7 +20,7 @@ class Options(RowSettings):
 
 def run(options: Options) -> None:
     from recsys.classify.model import Classifier
-    from recsys.data.output import write_csv
+    from recsys.io.output import write_csv
     from recsys.progress import log
 
     if options.out.resolve() == options.table.resolve():

@@ -3,8 +3,8 @@ import os
 from pydantic import Field
 
 from recsys.data.settings import DataSettings
-from recsys.ranking.fair.budget import Budget
-from recsys.ranking.settings import TrainingSettings
+from recsys.models.settings import TrainingSettings
+from recsys.reranking.budget import Budget
 from recsys.settings import KEEP
 from service.settings import StoreSettings
 
@@ -24,8 +24,9 @@ def run(options: Options) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # torchrun sets it.
         # The network too, or the other ranks would load PyG while rank 0 waits for their first step.
-        from recsys.ranking import cluster, network  # noqa: F401
+        from recsys import distributed
+        from recsys.models import lightgcn_trainer  # noqa: F401
 
-        cluster.run(lambda: retrain(options))
+        distributed.run(lambda: retrain(options))
     else:
         retrain(options)

@@ -28,10 +28,14 @@ def run(options: Options) -> None:
     from recsys.errors import InputError
     from recsys.release.model import FAIR, Release
     from recsys.release.registry import Registry
-    from service import handover
+    from service import serving_state
 
     def check(release: Release) -> None:
-        if FAIR not in release.arms and not options.force and handover.live_state(options).fair_arm_served:
+        if (
+            FAIR not in release.arms
+            and not options.force
+            and serving_state.read_serving_state(options).fair_arm_served
+        ):
             raise InputError(
                 f"Release {release.id} has no fair arm, and users are assigned to one. Run "
                 "`faircda experiment stop --rollout baseline` first, or pass --force."
@@ -42,5 +46,5 @@ def run(options: Options) -> None:
         print(f"The hold is lifted. Release {registry.lift().release} stays live until the next retrain.")
         return
     pointer = registry.rollback(options.release, check)
-    handover.announce_release(options)
+    serving_state.announce_release(options)
     print(f"Release {pointer.release} is live, and held until `faircda rollback --lift`.")

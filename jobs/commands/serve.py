@@ -12,7 +12,7 @@ class Options(ServeSettings, LedgerSettings):
 
 
 def run(options: Options) -> None:
-    from service.ledger.process import supervised
-    from service.supervisor import serve
+    from service.runtime.ledger_process import supervised
+    from service.runtime.supervisor import serve
 
     serve(options, beside=supervised(options) if options.ledger else nullcontext())

@@ -43,7 +43,7 @@ def run(options: Options) -> None:
     if len(counts):
         _print_tables(counts, titles)
     if options.out:
-        from recsys.data.output import write_csv
+        from recsys.io.output import write_csv
 
         write_csv(options.out, {name: counts[name] for name in counts.column_names}, spreadsheet=True)
 

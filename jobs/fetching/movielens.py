@@ -9,10 +9,10 @@ import httpx
 from jobs.commands.fetch import Options
 from jobs.fetching import wikidata
 from jobs.fetching.web import FetchError, open_client, request
-from recsys.data.columns import plain
 from recsys.data.movielens import MovieLens, find_movielens
-from recsys.data.output import write_csv
 from recsys.files import replacing
+from recsys.io.columns import plain
+from recsys.io.output import write_csv
 from recsys.progress import log
 
 MAX_ZIP_BYTES = 1 << 30

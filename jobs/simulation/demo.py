@@ -18,8 +18,8 @@ from recsys.data.marketplace import EVENTS, ITEMS, USERS, Marketplace
 from recsys.errors import InputError
 from recsys.progress import log
 from recsys.release.registry import Registry
-from service.ledger.process import supervised
-from service.supervisor import serve
+from service.runtime.ledger_process import supervised
+from service.runtime.supervisor import serve
 
 FILES = "simulated"
 """The folder of the marketplace's files. It also marks a home as a demo's."""

@@ -12,18 +12,18 @@ from jobs.commands.reproduce import Options
 from jobs.studies.frontiers import COMPARED, frontier_study, point_table
 from recsys.arrays import Ints
 from recsys.classify.examples import Examples
-from recsys.classify.figures import measure
 from recsys.classify.frontier import three_parts
+from recsys.classify.metrics import measure
 from recsys.classify.plans import choose_plan, make_task
 from recsys.classify.reading import examples_in
 from recsys.classify.rule import Outputs
 from recsys.classify.settings import ExampleSettings, RowSettings
-from recsys.data.numbers import missing
 from recsys.fairness import losses
 from recsys.fairness.frontier import Point, over_seeds
 from recsys.fairness.methods.paper import FairCdaPaper
 from recsys.fairness.network import Network, classify, frozen_features
 from recsys.fairness.settings import AdversarySettings
+from recsys.io.numbers import missing
 from recsys.report.curves import loss_plots
 from recsys.report.document import Plot, Section, Series
 from recsys.tabular.adult import read_adult

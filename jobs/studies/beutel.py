@@ -9,8 +9,8 @@ from jobs.commands.reproduce import Options
 from jobs.studies.adult import adult_examples
 from jobs.studies.frontiers import point_table
 from recsys.classify.examples import Examples
-from recsys.classify.figures import measure
 from recsys.classify.frontier import three_parts
+from recsys.classify.metrics import measure
 from recsys.classify.plans import choose_plan, make_task
 from recsys.classify.settings import TrainSettings
 from recsys.classify.training import judge_of

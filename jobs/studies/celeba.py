@@ -3,8 +3,8 @@
 from jobs.commands.reproduce import Options
 from jobs.studies.frontiers import COMPARED, frontier_study, point_table
 from recsys.classify.examples import Examples
-from recsys.classify.figures import figure_names
 from recsys.classify.frontier import frontier_points
+from recsys.classify.metrics import figure_names
 from recsys.classify.reading import read_examples
 from recsys.classify.settings import ExampleSettings, TrainSettings
 from recsys.errors import InputError

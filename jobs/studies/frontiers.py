@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from recsys.classify.examples import Examples
-from recsys.classify.figures import figure_names
 from recsys.classify.frontier import frontier_points
+from recsys.classify.metrics import figure_names
 from recsys.classify.settings import TrainSettings
 from recsys.fairness.frontier import ABLATION, Point
 from recsys.fairness.methods.names import MethodName

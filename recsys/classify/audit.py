@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from recsys.arrays import Floats, Ints
-from recsys.classify.figures import figure_names, measure
+from recsys.classify.metrics import figure_names, measure
 from recsys.classify.model import Classifier
 from recsys.classify.reading import read_labels
 from recsys.classify.report import group_table
 from recsys.classify.rule import Outputs, Rule, sigmoid
 from recsys.classify.settings import RowSettings
-from recsys.data.tables import Table as Rows
 from recsys.errors import InputError
 from recsys.fairness.audit import BUDGETS, push
 from recsys.fairness.network import frozen_features
+from recsys.io.tables import Table as Rows
 from recsys.report.document import Plot, Report, Section, Series, Table, figure
 from recsys.tabular.inputs import TableInputs
 

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from recsys.arrays import Bools, Ints
 from recsys.classify.settings import RowSettings
-from recsys.data.columns import Column, quoted
 from recsys.data.settings import MAX_GROUPS
-from recsys.data.tables import Table
 from recsys.errors import InputError
 from recsys.fairness.task import Batch, Plan
+from recsys.io.columns import Column, quoted
+from recsys.io.tables import Table
 from recsys.metrics.criteria import Criterion
 
 MIN_ROWS = 10

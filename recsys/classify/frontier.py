@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recsys.classify.examples import Examples, check, hold_out
-from recsys.classify.figures import KINDS, figure_names, measure
-from recsys.classify.judge import DEFAULT_GAPS, Validated
+from recsys.classify.metrics import KINDS, figure_names, measure
+from recsys.classify.objective import DEFAULT_GAPS, Validated
 from recsys.classify.plans import choose_plan, make_task, rows_of
 from recsys.classify.reading import read_examples
 from recsys.classify.settings import ExampleSettings, TrainSettings

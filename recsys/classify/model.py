@@ -18,12 +18,12 @@ from recsys.classify.networks import append_group, classifier_network
 from recsys.classify.reading import Target, open_table, read_groups
 from recsys.classify.rule import Rule, sigmoid
 from recsys.classify.settings import RowSettings
-from recsys.data.columns import Column
-from recsys.data.tables import Table
 from recsys.errors import InputError
 from recsys.fairness.erasure import Erased
 from recsys.fairness.network import Network
 from recsys.files import replacing
+from recsys.io.columns import Column
+from recsys.io.tables import Table
 from recsys.metrics.criteria import Criterion
 from recsys.tabular.inputs import TableInputs
 from recsys.tabular.schema import same_value

@@ -10,10 +10,10 @@ import pyarrow as pa
 from recsys.arrays import Bools, Ints
 from recsys.classify.examples import Examples, Inputs
 from recsys.classify.settings import ExampleSettings, RowSettings
-from recsys.data.columns import Column, plain, quoted
-from recsys.data.numbers import missing
-from recsys.data.tables import Table, read_table
 from recsys.errors import InputError
+from recsys.io.columns import Column, plain, quoted
+from recsys.io.numbers import missing
+from recsys.io.tables import Table, read_table
 from recsys.progress import log
 from recsys.tabular.adult import adult_columns
 from recsys.tabular.inputs import TableInputs

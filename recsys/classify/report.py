@@ -6,8 +6,8 @@ import numpy as np
 
 from recsys.arrays import Bools, Ints
 from recsys.classify.examples import Examples
-from recsys.classify.figures import figure_names, measure
-from recsys.classify.judge import Validated
+from recsys.classify.metrics import figure_names, measure
+from recsys.classify.objective import Validated
 from recsys.classify.rule import sigmoid
 from recsys.classify.settings import FitSettings
 from recsys.classify.training import Fitted

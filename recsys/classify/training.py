@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from recsys.classify.examples import Examples, check, hold_out
-from recsys.classify.judge import Judge, Validated
+from recsys.classify.objective import DecisionObjective, Validated
 from recsys.classify.plans import REFIT, choose_plan, make_task, rows_of
 from recsys.classify.rule import Rule
 from recsys.classify.settings import FitSettings, TrainSettings
@@ -35,7 +35,7 @@ class Fitted:
     scanned: Sequence[Candidate[Validated]]
     """Each strength, at its most accurate threshold whatever the gap."""
     candidates: Sequence[Candidate[Validated]]
-    judge: Judge
+    judge: DecisionObjective
     constrained: bool
     takes_group: bool
 
@@ -44,9 +44,9 @@ def needs_group_input(examples: Examples, methods: Sequence[MethodName]) -> bool
     return examples.shows_group or "attribute-flip" in methods
 
 
-def judge_of(validation: Examples, settings: TrainSettings, takes_group: bool) -> Judge:
+def judge_of(validation: Examples, settings: TrainSettings, takes_group: bool) -> DecisionObjective:
     x = rows_of(validation, takes_group).x
-    return Judge(validation.label, validation.group, len(validation.group_names), settings, x)
+    return DecisionObjective(validation.label, validation.group, len(validation.group_names), settings, x)
 
 
 def train(examples: Examples, settings: FitSettings) -> Fitted:
@@ -74,7 +74,7 @@ def train(examples: Examples, settings: FitSettings) -> Fitted:
 
 def _train_folds(
     examples: Examples, settings: FitSettings, takes_group: bool
-) -> tuple[list[Method], list[Judge], list[list[Candidate[Validated]]]]:
+) -> tuple[list[Method], list[DecisionObjective], list[list[Candidate[Validated]]]]:
     folds = settings.folds or _usual_folds(examples)
     strengths = None if settings.strength is None else [settings.strength]
     methods, judges, scans, plan = [], [], [], None
@@ -96,24 +96,24 @@ def _usual_folds(examples: Examples) -> int:
 
 
 def _judge_of_all(
-    judges: Sequence[Judge], weakest: Sequence[Candidate[Validated]], settings: TrainSettings
-) -> Judge:
+    judges: Sequence[DecisionObjective], weakest: Sequence[Candidate[Validated]], settings: TrainSettings
+) -> DecisionObjective:
     label, group = (
         np.concatenate([one.label for one in judges]),
         np.concatenate([one.group for one in judges]),
     )
-    judge = Judge(label, group, judges[0].n_groups, settings)
+    judge = DecisionObjective(label, group, judges[0].n_groups, settings)
     gap = _pooled(weakest, judge).trial.figures["gap"] if weakest[0].strength == 0 else None
-    return Judge(label, group, judge.n_groups, settings, unconstrained_gap=gap or 0)
+    return DecisionObjective(label, group, judge.n_groups, settings, unconstrained_gap=gap or 0)
 
 
-def _pooled(folds: Sequence[Candidate[Validated]], judge: Judge) -> Candidate[Validated]:
+def _pooled(folds: Sequence[Candidate[Validated]], judge: DecisionObjective) -> Candidate[Validated]:
     model = judge.pool([one.model for one in folds])
     return replace(folds[0], model=model, trial=judge.judge(model))
 
 
 def _within_gap(
-    scanned: list[Candidate[Validated]], judge: Judge, adjusts: bool, insisted: bool
+    scanned: list[Candidate[Validated]], judge: DecisionObjective, adjusts: bool, insisted: bool
 ) -> list[Candidate[Validated]]:
     models = [judge.within_gap(one.model) for one in scanned]
     found = [

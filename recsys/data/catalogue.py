@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from recsys.arrays import Bools, Ints
-from recsys.data.ids import Ids
+from recsys.data.ids import IdMap
 
 MAJORITY, MINORITY, UNKNOWN = "majority", "minority", "unknown"
 NO_GROUP = -1
@@ -13,7 +13,7 @@ NO_GROUP = -1
 class Catalogue:
     """Columns with one entry for each item index. Absent text is the empty string."""
 
-    ids: Ids
+    ids: IdMap
     supplier: list[str]
     title: list[str]
     category: list[str]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from recsys.arrays import Bools
 from recsys.data.catalogue import Catalogue
-from recsys.data.edges import Edges
-from recsys.data.ids import Ids
+from recsys.data.ids import IdMap
+from recsys.data.interactions import Interactions
 
 FROM_SERVICE = "events from the service"
 
@@ -14,9 +14,9 @@ FROM_SERVICE = "events from the service"
 class Dataset:
     """Ids are in sorted order, so the order of a file's rows does not change a model."""
 
-    users: Ids
+    users: IdMap
     catalogue: Catalogue
-    edges: Edges
+    edges: Interactions
     counts: dict[str, int]
     """What was read, merged and dropped, keyed by a phrase for people: {"repeats merged": 12}."""
     prompted: Bools | None = None

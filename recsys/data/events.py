@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from recsys.arrays import Bools, Floats, Ints
-from recsys.data.edges import CLICK_WEIGHT, ENROLL_WEIGHT, Edges
+from recsys.data.interactions import CLICK_WEIGHT, ENROLL_WEIGHT, Interactions
 
 SAME_ENROLMENT = 2 * 86_400
 """Seconds by which the log and the service may date one enrolment apart: a log may hold only the day."""
@@ -85,7 +85,7 @@ def _join(ids: list[str], codes: Ints, more: list[str], more_codes: Ints) -> tup
     return merged, np.concatenate([first[codes], second[more_codes]])
 
 
-def to_edges(events: Events) -> tuple[Edges, dict[str, int]]:
+def to_edges(events: Events) -> tuple[Interactions, dict[str, int]]:
     """One edge for each pair, whatever the order of the rows, and counts of what was merged.
 
     An enrolment stands unless it is undone later. A low rating stands unless a later enrolment does. A
@@ -108,7 +108,7 @@ def to_edges(events: Events) -> tuple[Edges, dict[str, int]]:
     keep = first & (kind != Kind.UNENROLL)
     user, item = np.divmod(keys[keep], max(n_items, 1))
     kind = kind[keep]
-    edges = Edges(
+    edges = Interactions(
         n_users,
         n_items,
         user.astype(np.int32),

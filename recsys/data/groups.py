@@ -8,9 +8,9 @@ import numpy as np
 
 from recsys.arrays import Ints
 from recsys.data.catalogue import MAJORITY, MINORITY, NO_GROUP, UNKNOWN, Catalogue
-from recsys.data.columns import quoted
 from recsys.data.settings import MAX_GROUPS
 from recsys.errors import InputError
+from recsys.io.columns import quoted
 
 Grouping = tuple[Ints, list[str]]
 """Each item's group, and the names of the groups."""

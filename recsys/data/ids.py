@@ -13,7 +13,7 @@ from recsys.arrays import Ints, row_starts
 MAX_ID_LENGTH = 256
 
 
-class Ids:
+class IdMap:
     """Distinct ids. Row r is the UTF-8 in `text[starts[r]:starts[r + 1]]`.
 
     The index is a hash table with one bucket for each id: bucket b, the CRC-32 of the text modulo

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.data.columns import ITEM_NAMES, Column, plain, quoted, suffixed
 from recsys.data.settings import NO_COLUMN, DataSettings
-from recsys.data.tables import Table
 from recsys.errors import InputError
+from recsys.io.columns import ITEM_NAMES, Column, plain, quoted, suffixed
+from recsys.io.tables import Table
 from recsys.progress import log
 
 _SUPPLIERS = (

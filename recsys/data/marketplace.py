@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import Floats, Ints, row_starts
-from recsys.data.output import write_csv
+from recsys.io.output import write_csv
 
 USERS, ITEMS, EVENTS = 6_000, 600, 60_000
 """The sizes of the demo's marketplace."""

@@ -4,13 +4,13 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from recsys.data.columns import Column, Selection
-from recsys.data.delimited import read_delimited
-from recsys.data.formats import to_utf8
 from recsys.data.items import Item
 from recsys.data.settings import TableSettings
-from recsys.data.sources import ZIP, read_source, unpacking
-from recsys.data.tables import Table
+from recsys.io.columns import Column, Selection
+from recsys.io.delimited import read_delimited
+from recsys.io.formats import to_utf8
+from recsys.io.sources import ZIP, read_source, unpacking
+from recsys.io.tables import Table
 
 _EDITIONS = {"u.data": "u.item", "ratings.dat": "movies.dat", "ratings.csv": "movies.csv"}
 """The names of each layout's ratings and movies."""

@@ -11,17 +11,17 @@ import pyarrow as pa
 from recsys.arrays import Bools, Ints
 from recsys.data import groups
 from recsys.data.catalogue import NO_GROUP, UNKNOWN, Catalogue
-from recsys.data.columns import quoted
 from recsys.data.dataset import FROM_SERVICE, Dataset
-from recsys.data.edges import Edges
 from recsys.data.events import to_edges, union
-from recsys.data.ids import Ids
-from recsys.data.interactions import feedback_events, log_columns, read_events
+from recsys.data.ids import IdMap
+from recsys.data.interactions import Interactions
 from recsys.data.items import Item, changed, item_columns, read_items
+from recsys.data.log import feedback_events, log_columns, read_events
 from recsys.data.movielens import MovieLens, find_movielens
 from recsys.data.settings import DataSettings
-from recsys.data.tables import Table, read_table
 from recsys.errors import InputError
+from recsys.io.columns import quoted
+from recsys.io.tables import Table, read_table
 from recsys.progress import log
 
 
@@ -82,7 +82,7 @@ def read_dataset(
         )
     counts |= merged | item_counts | _item_counts(catalogue, items, edges)
     counts["items changed through the service"] = len(item_changes)
-    dataset = Dataset(Ids.of(user_ids), catalogue, edges, {phrase: n for phrase, n in counts.items() if n})
+    dataset = Dataset(IdMap.of(user_ids), catalogue, edges, {phrase: n for phrase, n in counts.items() if n})
     return dataset if feedback is None else replace(dataset, prompted=_prompted(dataset, feedback))
 
 
@@ -124,7 +124,11 @@ def _in_use(ids: list[str], codes: Ints) -> tuple[list[str], Ints]:
 
 
 def _catalogue(
-    ids: list[str], items: Mapping[str, Item], edges: Edges, settings: DataSettings, frozen: Catalogue | None
+    ids: list[str],
+    items: Mapping[str, Item],
+    edges: Interactions,
+    settings: DataSettings,
+    frozen: Catalogue | None,
 ) -> Catalogue:
     unlisted = Item(hidden=True)
     supplier, title, category, written, hidden = map(
@@ -142,10 +146,10 @@ def _catalogue(
             log.warning(
                 "The running experiment freezes the groups: %s items would change theirs.", f"{held:,}"
             )
-    return Catalogue(Ids.of(ids), supplier, title, category, ~np.array(hidden), group, names)
+    return Catalogue(IdMap.of(ids), supplier, title, category, ~np.array(hidden), group, names)
 
 
-def _item_counts(catalogue: Catalogue, items: Mapping[str, Item], edges: Edges) -> dict[str, int]:
+def _item_counts(catalogue: Catalogue, items: Mapping[str, Item], edges: Interactions) -> dict[str, int]:
     return {
         "low ratings, kept out of lists": int((edges.weight == 0).sum()),
         "items in the log but not in the items file, never served": len(catalogue) - len(items),

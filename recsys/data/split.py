@@ -10,8 +10,8 @@ import numpy as np
 
 from recsys.arrays import Bools, Floats, Ints
 from recsys.data.dataset import Dataset
-from recsys.data.edges import ENROLL_WEIGHT, Edges
-from recsys.data.ids import Ids
+from recsys.data.ids import IdMap
+from recsys.data.interactions import ENROLL_WEIGHT, Interactions
 from recsys.progress import log
 
 HELD_OUT = 0.1
@@ -22,7 +22,7 @@ MIN_RETURNING_USERS = 200
 """Fewer users than this on both sides of a time cut are too few to judge a model by."""
 
 
-def split(dataset: Dataset, seed: int) -> tuple[Edges, Edges]:
+def split(dataset: Dataset, seed: int) -> tuple[Interactions, Interactions]:
     """(train, validation). Validation is the newest tenth of the positives, or a tenth drawn by hash.
 
     A held-out edge whose user has no positive left to train on is in neither part: no model could
@@ -40,7 +40,7 @@ def split(dataset: Dataset, seed: int) -> tuple[Edges, Edges]:
             )
         elif np.count_nonzero(np.diff(validation.starts)) >= MIN_RETURNING_USERS:
             return train, validation
-    untimed = Edges(edges.n_users, edges.n_items, edges.user, edges.item, edges.weight, edges.taken)
+    untimed = Interactions(edges.n_users, edges.n_items, edges.user, edges.item, edges.weight, edges.taken)
     train, validation = _parts(untimed, (_draws(dataset, seed) < HELD_OUT) & judged, judged)
     return (train, validation) if len(validation) else (untimed, validation)
 
@@ -60,7 +60,7 @@ def _fit_to_judge(dataset: Dataset) -> Bools:
     return judged
 
 
-def _parts(edges: Edges, held: Bools, judged: Bools) -> tuple[Edges, Edges]:
+def _parts(edges: Interactions, held: Bools, judged: Bools) -> tuple[Interactions, Interactions]:
     has_history = np.bincount(edges.user[(edges.weight > 0) & ~held], minlength=edges.n_users) > 0
     return edges.where(~held), edges.where(held & judged & has_history[edges.user])
 
@@ -73,7 +73,7 @@ def _draws(dataset: Dataset, seed: int) -> Floats:
     return draws
 
 
-def _checksums(ids: Ids) -> Ints:
+def _checksums(ids: IdMap) -> Ints:
     return np.fromiter((crc32(one.encode()) for one in ids.tolist()), np.uint64, len(ids))
 
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import Catalogue
-from recsys.data.edges import Edges
+from recsys.data.interactions import Interactions
 from recsys.metrics.ranking import evaluated_users
 
 MAX_USERS = 60_000
 """Beyond this many, a seeded sample stands for all: recall is then known to about 1% of itself."""
 
-_BLOCK_FLOATS = 2**16
 _REDRAWS = 20
 
 
@@ -25,7 +24,9 @@ class Pairs:
     label: Bools
 
     @classmethod
-    def with_negatives(cls, positives: Edges, known: Edges, items: Ints, rng: np.random.Generator) -> Self:
+    def with_negatives(
+        cls, positives: Interactions, known: Interactions, items: Ints, rng: np.random.Generator
+    ) -> Self:
         """Each positive, and one of `items` that its user has in neither set, if the user has any left."""
         negative, missing = np.zeros(len(positives), np.int64), np.arange(len(positives))
         for _ in range(_REDRAWS):
@@ -37,34 +38,19 @@ class Pairs:
         return cls(user, item, np.arange(len(user)) < len(positives))
 
 
-def has_positives(edges: Edges) -> Bools:
-    """For each user. One without gets the popular list."""
-    return np.bincount(edges.user, edges.weight, edges.n_users) > 0
-
-
-def pair_scores(users: Floats, items: Floats, user_index: Ints, item_index: Ints) -> Floats:
-    """users[u] · items[i] for each pair, in blocks that stay in the cache."""
-    scores = np.empty(len(user_index), np.float32)
-    size = _BLOCK_FLOATS // max(users.shape[1], 16)
-    for start in range(0, len(scores), size):
-        block = slice(start, start + size)
-        np.vecdot(users.take(user_index[block], 0), items.take(item_index[block], 0), out=scores[block])
-    return scores
-
-
 @dataclass(frozen=True)
 class Holdout:
     catalogue: Catalogue
-    known: Edges
+    known: Interactions
     """What the model trained on."""
-    relevant: Edges
+    relevant: Interactions
     """Held-out positives that a list could hold: the item is on sale, and the user has a history."""
     pairs: Pairs
 
     @classmethod
-    def of(cls, catalogue: Catalogue, known: Edges, held_out: Edges, seed: int) -> Self:
+    def of(cls, catalogue: Catalogue, known: Interactions, held_out: Interactions, seed: int) -> Self:
         rng = np.random.default_rng(seed)
-        relevant = held_out.where(has_positives(known)[held_out.user] & catalogue.on_sale[held_out.item])
+        relevant = held_out.where(known.has_positives[held_out.user] & catalogue.on_sale[held_out.item])
         if len(users := evaluated_users(relevant)) > MAX_USERS:
             relevant = relevant.where(np.isin(relevant.user, rng.choice(users, MAX_USERS, replace=False)))
         pairs = Pairs.with_negatives(relevant, known, np.flatnonzero(catalogue.on_sale), rng)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.arrays import Bools, Floats, Ints
-from recsys.data.edges import Edges
+from recsys.data.interactions import Interactions
 
 TOP = 10
 """The length of the lists behind every headline figure."""
@@ -14,17 +14,17 @@ def position_weights(k: int) -> Floats:
     return 1 / np.log2(np.arange(k) + 2)
 
 
-def evaluated_users(held_out: Edges) -> Ints:
+def evaluated_users(held_out: Interactions) -> Ints:
     """The users who have a held-out item."""
     return np.flatnonzero(np.diff(held_out.starts))
 
 
-def hits(lists: Ints, user_index: Ints, held_out: Edges) -> Bools:
+def hits(lists: Ints, user_index: Ints, held_out: Interactions) -> Bools:
     """[users, k]: which slots hold a held-out item. Row r of `lists` is for `user_index[r]`; -1 pads it."""
     return held_out.contains(user_index[:, None], lists) & (lists >= 0)
 
 
-def recall_and_ndcg(lists: Ints, user_index: Ints, held_out: Edges) -> tuple[Floats, Floats]:
+def recall_and_ndcg(lists: Ints, user_index: Ints, held_out: Interactions) -> tuple[Floats, Floats]:
     """Each user's recall, hits / held-out items, and NDCG, Σ hit / log2(1 + rank) over its best value."""
     found = hits(lists, user_index, held_out)
     relevant = np.diff(held_out.starts)[user_index]

@@ -10,10 +10,10 @@ import numpy as np
 import orjson
 
 from recsys.data.catalogue import Catalogue
-from recsys.data.ids import Ids
+from recsys.data.ids import IdMap
 from recsys.errors import ReleaseError
 from recsys.files import sync
-from recsys.release.foldin import FoldIn
+from recsys.release.fold_in import FoldIn
 from recsys.release.model import Arm, History, Manifest, Release
 
 FORMAT = 1
@@ -83,8 +83,8 @@ def read(folder: Path, *, extras: bool = False) -> Release:
     vectors, demand, on_sale, group = users.pop("vectors"), *map(items.pop, ("demand", "on_sale", "group"))
     return Release(
         manifest=_manifest(document),
-        users=Ids(**users),
-        catalogue=Catalogue(ids=Ids(**items), on_sale=on_sale, group=group, **text),
+        users=IdMap(**users),
+        catalogue=Catalogue(ids=IdMap(**items), on_sale=on_sale, group=group, **text),
         demand=demand,
         user_vectors=vectors,
         fold_in=FoldIn(**_part(arrays, "fold_in")),

@@ -5,8 +5,8 @@ from typing import Any
 
 from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import Catalogue
-from recsys.data.ids import Ids
-from recsys.release.foldin import FoldIn
+from recsys.data.ids import IdMap
+from recsys.release.fold_in import FoldIn
 
 BASELINE, FAIR = "baseline", "fair_cda"
 CANDIDATES = 64
@@ -37,7 +37,7 @@ class Arm:
 
 @dataclass(frozen=True)
 class History:
-    """User u's edges are those from `starts[u]` up to `starts[u + 1]`; the columns are as in `Edges`.
+    """User u's edges are those from `starts[u]` up to `starts[u + 1]`; the columns are as in `Interactions`.
 
     `weight` is the edge's weight in its user's vector, so with timestamps an older one can weigh less.
     """
@@ -70,7 +70,7 @@ class Manifest:
 @dataclass(frozen=True)
 class Release:
     manifest: Manifest
-    users: Ids
+    users: IdMap
     catalogue: Catalogue
     demand: Ints
     """[items]: users with a positive. An item with none is new: its vector comes from similar items."""

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from recsys.data.columns import plain
 from recsys.data.settings import TableSettings
-from recsys.data.sources import sources
-from recsys.data.tables import Table, read_table
+from recsys.io.columns import plain
+from recsys.io.sources import sources
+from recsys.io.tables import Table, read_table
 
 _INPUTS = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex "

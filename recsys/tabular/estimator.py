@@ -18,9 +18,9 @@ from recsys.classify.report import validation_figures, verdict
 from recsys.classify.rule import sigmoid
 from recsys.classify.settings import FitSettings, RowSettings
 from recsys.classify.training import train
-from recsys.data.tables import Table
 from recsys.errors import InputError
 from recsys.fairness.methods.names import MethodName
+from recsys.io.tables import Table
 from recsys.metrics.criteria import Criterion
 from recsys.progress import log
 from recsys.tabular.frames import table_of

@@ -5,9 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from recsys.data.parts import Part, cell_text
 from recsys.data.settings import TableSettings
-from recsys.data.tables import Table
+from recsys.io.parts import Part, cell_text
+from recsys.io.tables import Table
 
 _ROW = "\0row"
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from recsys.classify.settings import RowSettings
-from recsys.data.columns import Column, quoted
-from recsys.data.tables import Table
 from recsys.errors import InputError
 from recsys.fairness.task import Batch
+from recsys.io.columns import Column, quoted
+from recsys.io.tables import Table
 from recsys.progress import log
 from recsys.tabular.encoder import Columns, fit_basis
 from recsys.tabular.schema import Feature, infer

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from recsys.arrays import Floats
-from recsys.data.numbers import missing, numbers, numeric_share
-from recsys.data.tables import Table, flags
-from recsys.data.times import times
 from recsys.errors import InputError
+from recsys.io.numbers import missing, numbers, numeric_share
+from recsys.io.tables import Table, flags
+from recsys.io.times import times
 
 MAX_CATEGORIES = 100
 """A column with more values than this holds ids, and each value gets an embedding."""

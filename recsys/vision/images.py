@@ -9,8 +9,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from recsys.classify.settings import RowSettings
-from recsys.data.tables import Table
 from recsys.errors import InputError
+from recsys.io.tables import Table
 from recsys.vision.layout import IMAGE, image_paths
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")

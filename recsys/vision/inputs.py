@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from recsys.classify.networks import WIDTH
 from recsys.classify.settings import ExampleSettings, RowSettings
-from recsys.data.columns import Column
-from recsys.data.tables import Table
 from recsys.errors import InputError
 from recsys.fairness.task import Batch, Plan
+from recsys.io.columns import Column
+from recsys.io.tables import Table
 from recsys.progress import track
 from recsys.vision.layout import image_column
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from recsys.classify.model import Classifier
 from recsys.classify.networks import append_group
 from recsys.classify.settings import RowSettings
-from recsys.data.tables import Table
 from recsys.fairness.network import classify
+from recsys.io.tables import Table
 from recsys.report.document import Picture, Section
 from recsys.vision.images import Images
 from recsys.vision.inputs import ImageInputs

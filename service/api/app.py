@@ -15,13 +15,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsys.data.ids import MAX_ID_LENGTH
 from service import telemetry
-from service.api import answers, docs
-from service.api.failures import handle_failures
-from service.api.guard import TOO_LARGE, Guard
+from service.api import docs, handlers
+from service.api.auth import TOO_LARGE, Auth
+from service.api.errors import handle_errors
 from service.api.routes import routes
 from service.api.schemas import MAX_BODY, ListQuery, RecommendQuery
 from service.dashboard.routes import experiment_routes
-from service.live import Live
+from service.state.worker import WorkerState
 
 
 class _Shortcut(NamedTuple):
@@ -33,17 +33,17 @@ class _Shortcut(NamedTuple):
 
     route: str
     query: type[ListQuery]
-    answer: Callable[[Live, str, Any], bytes]
+    answer: Callable[[WorkerState, str, Any], bytes]
 
 
 _SHORTCUTS = {
-    "recommend": _Shortcut("/recommend/{user_id}", RecommendQuery, answers.recommend),
-    "similar": _Shortcut("/similar/{item_id}", ListQuery, answers.similar),
+    "recommend": _Shortcut("/recommend/{user_id}", RecommendQuery, handlers.recommend),
+    "similar": _Shortcut("/similar/{item_id}", ListQuery, handlers.similar),
 }
 _JSON = (b"content-type", b"application/json")
 
 
-def create_api(live: Live) -> FastAPI:
+def create_api(live: WorkerState) -> FastAPI:
     # FastAPI's own /docs loads its script from a CDN, into a page that is given the keys.
     api = FastAPIOffline(
         title="faircda",
@@ -63,12 +63,12 @@ def create_api(live: Live) -> FastAPI:
     api.openapi = openapi  # type: ignore[method-assign]  # FastAPI's documented way to extend it.
     api.include_router(routes(live))
     api.include_router(experiment_routes(live.store, lambda: live.release))
-    handle_failures(api)
+    handle_errors(api)
     return api
 
 
-def create_app(live: Live) -> ASGIApp:
-    api, refusal_of = create_api(live), Guard(live.settings).refusal
+def create_app(live: WorkerState) -> ASGIApp:
+    api, refusal_of = create_api(live), Auth(live.settings).refusal
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         start = perf_counter()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from service.api.guard import ADMIN, OPEN
+from service.api.auth import ADMIN, OPEN
 from service.api.schemas import MAX_BODY, Failure
 
 

@@ -7,9 +7,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from recsys.data.ids import MAX_ID_LENGTH
-from service.api import answers, schemas
+from service.api import handlers, schemas
 from service.ledger.exporter import ledger_metrics
-from service.live import Live
+from service.state.worker import WorkerState
 from service.telemetry import worker_metrics
 
 PathId = Annotated[
@@ -29,37 +29,37 @@ class _Json(Response):
     media_type = "application/json"
 
 
-def routes(live: Live) -> APIRouter:
+def routes(live: WorkerState) -> APIRouter:
     router = APIRouter()
 
     @router.get("/recommend/{user_id:text}", response_model=schemas.Recommendations, tags=["lists"])
     async def recommend(user_id: PathId, query: Annotated[schemas.RecommendQuery, Query()]) -> Response:
         """A user's best items in their arm. An unknown user gets popular ones."""
         await live.catch_up()
-        return _Json(answers.recommend(live, user_id, query))
+        return _Json(handlers.recommend(live, user_id, query))
 
     @router.get("/similar/{item_id:text}", response_model=schemas.SimilarItems, tags=["lists"])
     async def similar(item_id: PathId, query: Annotated[schemas.ListQuery, Query()]) -> Response:
         """The items most like one item, by cosine. Not tracked, and the same in both arms."""
         await live.catch_up()
-        return _Json(answers.similar(live, item_id, query))
+        return _Json(handlers.similar(live, item_id, query))
 
     @router.post("/feedback", status_code=202, tags=["lists"])
     async def feedback(body: Annotated[schemas.FeedbackBody, Body()]) -> schemas.Accepted:
         """One event or a list of them. 202 means that all are durable; an invalid one refuses them all."""
         events = body if isinstance(body, list) else [body]
-        await answers.take_feedback(live, events)
+        await handlers.take_feedback(live, events)
         return schemas.Accepted(accepted=len(events))
 
     @router.put("/items/{item_id:text}", tags=["admin"])
     async def edit_item(item_id: PathId, edit: schemas.ItemEdit) -> schemas.Item:
         """Add, change or hide an item. The change outlives retrains, and wins over the items file."""
-        return await answers.edit_item(live, item_id, edit)
+        return await handlers.edit_item(live, item_id, edit)
 
     @router.delete("/users/{user_id:text}", tags=["admin"])
     async def forget_user(user_id: PathId) -> schemas.Forgotten:
         """Forget a user for good: in lists at once, and in the archive and every later release."""
-        await answers.forget_user(live, user_id)
+        await handlers.forget_user(live, user_id)
         return schemas.Forgotten()
 
     @router.get(
@@ -80,7 +80,7 @@ def routes(live: Live) -> APIRouter:
     @router.get("/health/ready", tags=["operations"])
     async def ready() -> schemas.Ready:
         """200 once a release is loaded, even while the store is down."""
-        release = answers.ranker_of(live).release
+        release = handlers.ranker_of(live).release
         return schemas.Ready(release=release.id, store="up" if live.store_up else "down")
 
     return router

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from service.experiment import wording
-from service.experiment.figures import ArmCounts, share
 from service.experiment.intervals import ALPHA, Estimate, split_p_value, standard_errors, users_to_resolve
+from service.experiment.metrics import ArmCounts, share
 from service.experiment.plan import ARMS, Experiment
 from service.experiment.report import (
     Clicks,
@@ -18,7 +18,7 @@ from service.experiment.report import (
     Timeline,
     Verdict,
 )
-from service.experiment.tally import Tally
+from service.experiment.stats import ExperimentStats
 
 MIN_USERS, MIN_EVENTS = 100, 25
 """In each arm. The intervals are asymptotic, so with less than this they are withheld."""
@@ -28,7 +28,7 @@ MAX_DROPPED = 0.01
 Comparison = Callable[[Estimate, Estimate], Estimate | None]
 
 
-def analyse(tally: Tally, experiment: Experiment | None) -> Report:
+def analyse(tally: ExperimentStats, experiment: Experiment | None) -> Report:
     """With no experiment, the report has the counts and compares nothing."""
     arms = [ArmCounts(tally, index) for index in range(len(ARMS))]
     posted = tally.traced + tally.untraced
@@ -104,7 +104,7 @@ def _events(baseline: int, fair: int) -> int:
     return max(min(baseline, fair), baseline // 4)
 
 
-def _verdict(report: Report, experiment: Experiment, tally: Tally) -> Verdict:
+def _verdict(report: Report, experiment: Experiment, tally: ExperimentStats) -> Verdict:
     lift, exposure = report.ctr_lift, report.minority_exposure_change
     if report.sample_ratio.mismatch or tally.dropped > MAX_DROPPED * (tally.lists + tally.dropped):
         return "invalid"

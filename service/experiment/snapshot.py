@@ -8,7 +8,7 @@ from service.experiment.analysis import analyse
 from service.experiment.control import read_plan
 from service.experiment.plan import Plan
 from service.experiment.report import Figures, Past, Report, Status
-from service.experiment.tally import Tally
+from service.experiment.stats import ExperimentStats
 from service.experiment.wording import duration
 from service.records import pack, unpack
 from service.store.contract import Store
@@ -48,7 +48,7 @@ def latest_report(plan: Plan, snapshot: Snapshot | None) -> Report:
     """An experiment that the ledger has yet to hear of has no counts."""
     if snapshot and (plan.latest is None or plan.latest.name == snapshot.latest.experiment):
         return snapshot.latest
-    return analyse(Tally(), plan.latest)
+    return analyse(ExperimentStats(), plan.latest)
 
 
 def read_status(store: Store, name: str | None = None) -> Status | None:

@@ -15,7 +15,7 @@ from recsys.errors import FaircdaError
 from recsys.files import replacing
 from service.errors import FormatError
 from service.experiment.wording import moment
-from service.ledger.books import Segment
+from service.ledger.database import Segment
 
 FORMAT = 1
 LISTS, FEEDBACK, LOSSES = "lists", "feedback", "losses"

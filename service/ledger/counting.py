@@ -11,19 +11,19 @@ import pyarrow.compute as pc
 
 from recsys.arrays import Ints
 from service.experiment.plan import ARMS
-from service.experiment.tally import ENROLMENTS, SERVED, Tally
+from service.experiment.stats import ENROLMENTS, SERVED, ExperimentStats
 from service.ledger.archive import FEEDBACK, LISTS, LOSSES
-from service.ledger.books import Books, first_places
-from service.ledger.intake import distinct, event_keys, user_keys
-from service.ledger.offers import CODE, Offers
-from service.ledger.posting import Posting, Slots
+from service.ledger.counter_batch import CounterBatch, Slots
+from service.ledger.database import LedgerDb, first_places
+from service.ledger.ingest import distinct, event_keys, user_keys
+from service.ledger.item_codes import CODE, ItemCodes
 from service.records import CLICK, ENROLL
 
 PURGE_ROWS = 20_000
 """Old rows deleted in a transaction beyond the number added, so that a quiet spell causes no stall."""
 
 
-class Claim(NamedTuple):
+class PendingClick(NamedTuple):
     """A click or an impression that names a list."""
 
     request_id: str
@@ -35,13 +35,13 @@ class Claim(NamedTuple):
 
 
 class Counter:
-    def __init__(self, books: Books) -> None:
-        self._books, self._offers = books, Offers(books)
+    def __init__(self, books: LedgerDb) -> None:
+        self._books, self._offers = books, ItemCodes(books)
         stored = books.db.execute("SELECT experiment, document FROM tallies")
-        self.tallies = {name: Tally.decode(document) for name, document in stored}
+        self.tallies = {name: ExperimentStats.decode(document) for name, document in stored}
         self.changed: set[str] = set()
         """The tallies that have changed since the caller last emptied this."""
-        self._postings: dict[str, Posting] = {}
+        self._postings: dict[str, CounterBatch] = {}
 
     def count(self, tables: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
         """Count the rows that are no repeats, and return them. Call it in a transaction."""
@@ -66,10 +66,10 @@ class Counter:
                 f"DELETE FROM {table} WHERE request_id IN ({old})", (bound, added + PURGE_ROWS)
             )
 
-    def _posting(self, experiment: str) -> Posting:
+    def _posting(self, experiment: str) -> CounterBatch:
         if experiment not in self._postings:
-            tally = self.tallies.setdefault(experiment, Tally())
-            self._postings[experiment] = Posting(self._books, self._offers, experiment, tally)
+            tally = self.tallies.setdefault(experiment, ExperimentStats())
+            self._postings[experiment] = CounterBatch(self._books, self._offers, experiment, tally)
         return self._postings[experiment]
 
     def _count_lists(self, table: pa.Table) -> pa.Table:
@@ -105,7 +105,7 @@ class Counter:
 
         if self._books.value("SELECT max(request_id) >= ? FROM pending", min(ids)):
             waiting = self._books.among("DELETE FROM pending WHERE request_id IN {keys} RETURNING *", ids)
-            self._match([Claim(*row) for row in waiting])
+            self._match([PendingClick(*row) for row in waiting])
         return table
 
     def _count_feedback(self, table: pa.Table) -> pa.Table:
@@ -128,7 +128,7 @@ class Counter:
         request_id, *rest = (
             claims[name].to_pylist() for name in ("request_id", "item_id", "type", "experiment")
         )
-        self._match(list(map(Claim, request_id, user[in_time].tolist(), *rest)))
+        self._match(list(map(PendingClick, request_id, user[in_time].tolist(), *rest)))
         return table
 
     def _count_losses(self, table: pa.Table) -> pa.Table:
@@ -138,7 +138,7 @@ class Counter:
             self._posting(row["experiment"]).tally.dropped += row["lists"]
         return table
 
-    def _match(self, claims: list[Claim]) -> None:
+    def _match(self, claims: list[PendingClick]) -> None:
         found = self._books.among(
             "SELECT * FROM lists WHERE request_id IN {keys}", [one[0] for one in claims]
         )

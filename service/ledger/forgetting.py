@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from service.ledger.archive import FEEDBACK, LOSSES
-from service.ledger.books import Books
-from service.ledger.intake import event_keys, matching, user_keys
-from service.ledger.upkeep import Shelf, Steps
+from service.ledger.database import LedgerDb
+from service.ledger.ingest import event_keys, matching, user_keys
+from service.ledger.maintenance import SegmentIndex, Steps
 
 
-def rename_forgotten(shelf: Shelf, forgotten: Callable[[str], bool]) -> Steps:
+def rename_forgotten(shelf: SegmentIndex, forgotten: Callable[[str], bool]) -> Steps:
     """Rewrite each segment that names one. After a crash, the stored secret gives the same new ids."""
     books = shelf.books
     with books.transaction():
@@ -56,7 +56,7 @@ def _renamed(kind: str, table: pa.Table, theirs: pa.Array, alias: Callable[[str]
     return table
 
 
-def _rename_in_books(books: Books, kind: str, rows: pa.Table, alias: Callable[[str], str]) -> None:
+def _rename_in_books(books: LedgerDb, kind: str, rows: pa.Table, alias: Callable[[str], str]) -> None:
     user_ids = rows["user_id"].to_pylist()
     keys = (user_keys(map(alias, user_ids)).tolist(), user_keys(user_ids).tolist())
     in_experiment = set(zip(*keys, rows["experiment"].to_pylist(), strict=True))

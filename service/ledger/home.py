@@ -10,8 +10,8 @@ from recsys.errors import InputError
 from recsys.files import locked, replacing
 from service.experiment.control import change_plan, restored
 from service.experiment.plan import Plan
-from service.fresh import CHECKPOINT
 from service.records import pack, unpack
+from service.state.recent_events import CHECKPOINT
 from service.store.contract import Store
 
 OWNER = "ledger:owner"

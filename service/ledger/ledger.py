@@ -7,22 +7,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from service import records
-from service.changes import Changes, preserve
 from service.experiment.plan import Plan
-from service.fresh import trim_feedback
-from service.ledger import intake
+from service.ledger import ingest
 from service.ledger.archive import FEEDBACK, LISTS, LOSSES, Archive
-from service.ledger.books import Books
 from service.ledger.counting import Counter
+from service.ledger.database import LedgerDb
 from service.ledger.forgetting import rename_forgotten
 from service.ledger.home import LedgerHome
+from service.ledger.maintenance import DAY, SegmentIndex, Steps, compact, expire
 from service.ledger.publishing import Publisher
 from service.ledger.rebuild import clear_counts, count_uncounted
 from service.ledger.releases import Releases
 from service.ledger.retrains import read_retrains
 from service.ledger.settings import LedgerSettings
-from service.ledger.upkeep import DAY, Shelf, Steps, compact, expire
 from service.settings import MB
+from service.state.changes import Changes, preserve
+from service.state.recent_events import trim_feedback
 from service.store.contract import Cursor, Store
 
 READ_BYTES = 8 * MB
@@ -61,12 +61,12 @@ class Ledger:
     def __init__(self, settings: LedgerSettings, store: Store, *, rebuild: bool = False) -> None:
         self._settings, self._store = settings, store
         self._home, self._releases = LedgerHome(settings.home), Releases(settings.home)
-        self._books, archive = Books(settings.home), Archive(settings.home)
+        self._books, archive = LedgerDb(settings.home), Archive(settings.home)
         if not self._books.exists:
             self._books.create(archive.found())
         elif rebuild:
             clear_counts(self._books, archive, self._home.kept_plan())
-        self._shelf = Shelf(self._books, archive)
+        self._shelf = SegmentIndex(self._books, archive)
         count_uncounted(self._shelf)
         self._counter = Counter(self._books)
         self._publisher = Publisher(store, self._counter)
@@ -138,8 +138,8 @@ class Ledger:
         feedback = map(records.decode_feedback, unread[records.FEEDBACK].records)
         settings, state = self._settings, self._books.state
         tables = {
-            LISTS: intake.list_rows(served, self._releases.majority, settings.impressions == "reported"),
-            FEEDBACK: intake.feedback_rows(feedback, self._plan, settings),
+            LISTS: ingest.list_rows(served, self._releases.majority, settings.impressions == "reported"),
+            FEEDBACK: ingest.feedback_rows(feedback, self._plan, settings),
         }
         reached = {records.SERVED: tables[LISTS]["time"], records.FEEDBACK: tables[FEEDBACK]["time"]}
         latest = {topic: min(pc.max(times).as_py() or self._as_of, now) for topic, times in reached.items()}
@@ -156,16 +156,16 @@ class Ledger:
         if self._erased and self._erased.tombstones:
             erased = self._erased.forgotten
             tables = {
-                kind: _without(one, intake.matching(one["user_id"], erased)) for kind, one in tables.items()
+                kind: _without(one, ingest.matching(one["user_id"], erased)) for kind, one in tables.items()
             }
-        tables[LOSSES] = intake.loss_rows(losses, self._plan, now)
+        tables[LOSSES] = ingest.loss_rows(losses, self._plan, now)
 
         with self._books.transaction():
             for kind, table in self._counter.count(tables).items():
                 self._books.list_segment(self._shelf.archive.write(kind, table))
             # By logged times, so that a ledger which was down still matches the clicks of that spell.
             logged = min(self._as_of, max(pc.max(times).as_py() or 0 for times in reached.values()))
-            horizon = logged - settings.attribution_hours * 3600 - intake.SKEW
+            horizon = logged - settings.attribution_hours * 3600 - ingest.SKEW
             self._counter.close_window(horizon, len(tables[LISTS]))
             state.cursors = cursors
 

@@ -6,7 +6,7 @@ from service.experiment.analysis import analyse
 from service.experiment.plan import Experiment, Plan
 from service.experiment.report import Past, Report
 from service.experiment.snapshot import RESULT, SNAPSHOT, Retrains, Snapshot, put_figures
-from service.experiment.tally import OUTSIDE, Tally
+from service.experiment.stats import OUTSIDE, ExperimentStats
 from service.ledger.counting import Counter
 from service.store.contract import Store
 
@@ -53,5 +53,8 @@ class Publisher:
     def _report(self, experiment: Experiment | None) -> Report:
         name = experiment.name if experiment else OUTSIDE
         if name not in self._reports or self._reports[name][0] != experiment:
-            self._reports[name] = experiment, analyse(self.counter.tallies.get(name) or Tally(), experiment)
+            self._reports[name] = (
+                experiment,
+                analyse(self.counter.tallies.get(name) or ExperimentStats(), experiment),
+            )
         return self._reports[name][1]

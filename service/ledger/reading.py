@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from service.ledger.archive import Archive
-from service.ledger.books import Books, Segment, books_path
+from service.ledger.database import LedgerDb, Segment, books_path
 
 
 @contextmanager
@@ -18,6 +18,6 @@ def archived(home: Path) -> Iterator[list[Segment]]:
     with archive.reading():
         segments = None
         if books_path(home).exists():
-            with closing(Books(home)) as books:
+            with closing(LedgerDb(home)) as books:
                 segments = books.segments() if books.exists else None
         yield sorted(archive.found(), key=lambda one: one.first) if segments is None else segments

@@ -4,16 +4,16 @@ import pyarrow as pa
 
 from recsys.progress import log, track
 from service.experiment.plan import Plan
-from service.experiment.tally import OUTSIDE
+from service.experiment.stats import OUTSIDE
 from service.ledger.archive import Archive
-from service.ledger.books import DERIVED, Books
 from service.ledger.counting import Counter
-from service.ledger.intake import SKEW
+from service.ledger.database import DERIVED, LedgerDb
+from service.ledger.ingest import SKEW
+from service.ledger.maintenance import SegmentIndex, runs
 from service.ledger.settings import MAX_ATTRIBUTION_HOURS
-from service.ledger.upkeep import Shelf, runs
 
 
-def clear_counts(books: Books, archive: Archive, plan: Plan) -> None:
+def clear_counts(books: LedgerDb, archive: Archive, plan: Plan) -> None:
     """Forget all that the archive can tell again. A tally whose events have partly expired is kept."""
     state = books.state
     missing = [one for one in books.segments() if not (archive.root / one.name).exists()]
@@ -31,7 +31,7 @@ def clear_counts(books: Books, archive: Archive, plan: Plan) -> None:
         books.db.execute("UPDATE segments SET counted = 0")
 
 
-def count_uncounted(shelf: Shelf) -> None:
+def count_uncounted(shelf: SegmentIndex) -> None:
     books = shelf.books
     todo = list(runs(books.segments("NOT counted")))
     if todo:

@@ -10,7 +10,7 @@ from recsys.release import folder
 from recsys.release.model import Manifest
 from recsys.release.registry import Registry
 from service.experiment.control import start_default
-from service.release_cache import cache_live
+from service.state.release_cache import cache_live
 from service.store.contract import Store
 
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from service import records
 from service.experiment.plan import Plan
 from service.ledger.archive import FEEDBACK, Archive
-from service.ledger.intake import feedback_rows, identities
+from service.ledger.ingest import feedback_rows, identities
 from service.ledger.ledger import read_next
 from service.ledger.reading import archived
 from service.ledger.settings import LedgerSettings

@@ -10,10 +10,10 @@ import numpy as np
 
 from recsys.arrays import Floats, Ints
 from recsys.release.model import BASELINE, CANDIDATES
-from service.fresh import outcomes
+from service.lists.live_catalogue import LiveCatalogue
 from service.lists.scoring import Table, best
-from service.lists.shelf import Shelf
-from service.lists.taste import Taste, learn, trained_taste
+from service.lists.user_history import UserHistory, learn, trained_taste
+from service.state.recent_events import outcomes
 
 MODEL, FOLD_IN, POPULAR = "model", "fold_in", "popular"
 CACHED_USERS, CACHED_ITEMS = 4096, 32_768
@@ -63,7 +63,7 @@ class _Bounded(OrderedDict[K, V]):
 class Ranker:
     """Lists from one shelf. Make a new one after each edit of the shelf."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: LiveCatalogue) -> None:
         self.shelf, self.release = shelf, shelf.release
         self._starts, self._weights = self.release.history.starts.data, self.release.history.weight.data
         self._tables: dict[str, Table] = {}
@@ -74,7 +74,7 @@ class Ranker:
     def recommend(
         self, user_id: str, arm: str, wanted: Wanted, events: bytes | None, trained: int, explore: bool
     ) -> Listing:
-        """`events` are the user's rows of `Fresh`, which the release has learnt up to the place `trained`."""
+        """`events` are the user's recent events. The release has trained on those up to `trained`."""
         user = self.release.users.index(user_id)
         folded = self._fold(user_id, arm, events, trained) if events else None
         if folded:
@@ -171,7 +171,7 @@ class Ranker:
         folded = self._folded.get((user_id, arm))
         return folded if folded and folded.events == hash(events) else None
 
-    def _changed_taste(self, user_id: str, events: bytes, trained: int) -> Taste | None:
+    def _changed_taste(self, user_id: str, events: bytes, trained: int) -> UserHistory | None:
         row_of = self.shelf.row
         news = [(row_of[item], enrolled) for item, enrolled in outcomes(events, trained) if item in row_of]
         if not news:
@@ -179,7 +179,7 @@ class Ranker:
         taste = trained_taste(self.release.history, self.release.users.index(user_id))
         return taste if learn(taste, news) else None
 
-    def _vector(self, taste: Taste) -> Floats | None:
+    def _vector(self, taste: UserHistory) -> Floats | None:
         trained = self.shelf.trained
         positives = {
             row if row < trained else self._stand_in(row): weight

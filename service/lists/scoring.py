@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys.arrays import Floats, Ints
-from service.lists.shelf import Shelf
+from service.lists.live_catalogue import LiveCatalogue
 
 _WORTH_A_PRODUCT = 6
 """A matrix product first repacks the items, which costs about as much as scoring four vectors."""
@@ -15,7 +15,7 @@ _WORTH_A_PRODUCT = 6
 class Table:
     """One arm over a shelf, until the shelf's next edit. Items that are not on sale score -inf."""
 
-    def __init__(self, shelf: Shelf, arm: str) -> None:
+    def __init__(self, shelf: LiveCatalogue, arm: str) -> None:
         self._arm = shelf.release.arms[arm]
         self._items, self._added = self._arm.items, shelf.added(arm, "items")
         self._barred = np.where(shelf.on_sale, np.float32(0), np.float32(-np.inf))

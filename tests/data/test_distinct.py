@@ -4,7 +4,7 @@ import pyarrow as pa
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from recsys.data import distinct
+from recsys.io import distinct
 
 ALIKE = [f"the same start {n} and the same middle, and after it the same end" for n in range(9)]
 """They differ in no byte that is hashed."""

@@ -19,11 +19,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data.columns import Column
 from recsys.data.settings import TableSettings
 from recsys.data.summary import fingerprint
-from recsys.data.tables import read_table
 from recsys.errors import InputError
+from recsys.io.columns import Column
+from recsys.io.tables import read_table
 
 HEADER = ["user_id", "item_id", "timestamp", "rating"]
 ROWS = [

@@ -8,9 +8,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from recsys.data import formats, sources, tables, workbooks
 from recsys.data.summary import fingerprint
 from recsys.errors import InputError
+from recsys.io import formats, sources, tables, workbooks
 from tests.data.test_forms import text, zipped
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from recsys.data.edges import CLICK_WEIGHT
 from recsys.data.events import Events, Kind, to_edges, union
+from recsys.data.interactions import CLICK_WEIGHT
 from recsys.data.settings import DataSettings
 from recsys.data.summary import describe, fingerprint
 from recsys.errors import InputError

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from recsys.data.split import split
-from tests.ranking.logs import dataset_from, tastes
+from tests.models.logs import dataset_from, tastes
 
 
 def pairs(dataset, edges):

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from recsys.data.columns import Column
-from recsys.data.numbers import numbers, numeric_share
 from recsys.data.settings import TableSettings
-from recsys.data.tables import read_table
-from recsys.data.times import times
 from recsys.errors import InputError
+from recsys.io.columns import Column
+from recsys.io.numbers import numbers, numeric_share
+from recsys.io.tables import read_table
+from recsys.io.times import times
 
 MOMENT = datetime(2026, 3, 14, 13, 30, tzinfo=UTC).timestamp()
 MIDNIGHT = datetime(2026, 3, 14, tzinfo=UTC).timestamp()

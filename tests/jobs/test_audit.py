@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recsys.ranking.fair.audit import audit
 from recsys.release.registry import Registry
+from recsys.reranking.audit import audit
 from tests.service.planted import planted_release
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from jobs import exporting
 from recsys.release.registry import Registry
-from service.handover import LiveState
+from service.serving_state import ServingState
 
 
 def read(path):
@@ -77,7 +77,7 @@ def test_unknown_users_get_popular_scores_and_unknown_items_none(score, trained)
 def test_hidden_items_and_forgotten_users_apply_to_a_published_release(export, score, monkeypatch):
     before = export()
     user, item = before.user_id[0], before.item_id.mode()[0]
-    state = LiveState(item_changes={item: {"hidden": True}}, forgotten=lambda one: one == user)
+    state = ServingState(item_changes={item: {"hidden": True}}, forgotten=lambda one: one == user)
     monkeypatch.setattr(exporting.handover, "live_state", lambda _: state)
     after = export()
     assert set(after.user_id) == set(before.user_id) - {user}

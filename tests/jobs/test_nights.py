@@ -10,17 +10,17 @@ import pandas as pd
 import pytest
 
 from jobs.commands.retrain import Options
-from jobs.inheritance import recipe_for
+from jobs.resolve_config import recipe_for
 from recsys.data.dataset import Dataset
 from recsys.data.reading import read_dataset
 from recsys.data.split import split
 from recsys.fairness import losses
-from recsys.ranking.fair.night import train_night
-from recsys.ranking.settings import Recipe, TrainingSettings
-from recsys.ranking.training import Backbone
+from recsys.models.backbone import Backbone
+from recsys.models.settings import BackboneConfig, TrainingSettings
+from recsys.pipeline import run_pipeline
 from recsys.release import folder
-from recsys.release.lists import edges_of
 from recsys.release.registry import Registry
+from recsys.retrieval.batch import edges_of
 from service.experiment.control import start_default
 from service.ledger.retrains import read_retrains
 from service.settings import StoreSettings
@@ -133,14 +133,14 @@ def test_settings_are_searched_again_once_the_log_has_doubled_since_the_last_sea
 
 def test_the_evaluated_model_does_not_depend_on_the_held_out_events(trained, market):
     dataset = read_dataset(Options(interactions=market[0], items=market[1]))
-    recipe, edges = Recipe(**Registry(trained).live().manifest.settings["backbone"]), dataset.edges
+    recipe, edges = BackboneConfig(**Registry(trained).live().manifest.settings["backbone"]), dataset.edges
     held = split(dataset, 0)[1].contains(edges.user, edges.item)
     moved = np.where(held, (edges.item + 1) % edges.n_items, edges.item)
     item = np.where(edges.contains(edges.user, moved), edges.item, moved)
     order = np.lexsort((item, edges.user))
     other = replace(dataset, edges=replace(edges, item=item[order], time=edges.time[order]))
     first, second = (
-        train_night(one, TrainingSettings(), None, recipe, None).release for one in (dataset, other)
+        run_pipeline(one, TrainingSettings(), None, recipe, None).release for one in (dataset, other)
     )
     assert np.array_equal(first.extras["backbone.targets"], second.extras["backbone.targets"])
     assert first.manifest.metrics["baseline"]["recall"] != second.manifest.metrics["baseline"]["recall"]
@@ -148,10 +148,10 @@ def test_the_evaluated_model_does_not_depend_on_the_held_out_events(trained, mar
 
 def test_prompted_pairs_stay_out_of_validation_once_the_archive_has_lost_them(trained, market):
     dataset = read_dataset(Options(interactions=market[0], items=market[1], timestamp_column="none"))
-    recipe = Recipe(**Registry(trained).live().manifest.settings["backbone"])
+    recipe = BackboneConfig(**Registry(trained).live().manifest.settings["backbone"])
     prompted = dataset.edges.item % 2 == 0
-    first = train_night(replace(dataset, prompted=prompted), TrainingSettings(), None, recipe, None).release
-    second = train_night(dataset, TrainingSettings(), None, recipe, first).release
+    first = run_pipeline(replace(dataset, prompted=prompted), TrainingSettings(), None, recipe, None).release
+    second = run_pipeline(dataset, TrainingSettings(), None, recipe, first).release
     assert second.extras["trained"][prompted].all()
     assert not second.extras["trained"].all()
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data.ids import Ids
+from recsys.data.ids import IdMap
 from recsys.errors import InputError, ReleaseError
 from recsys.release.folder import arrays_of
 from recsys.release.registry import Registry
@@ -20,7 +20,7 @@ def registry(tmp_path):
 
 @given(st.lists(st.text(st.characters(codec="utf-8")), unique=True))
 def test_ids_find_their_rows(names):
-    ids = Ids.of(names)
+    ids = IdMap.of(names)
     assert ids.tolist() == names
     assert [ids.index(name) for name in names] == list(range(len(names)))
     assert ids.index("".join(names) + "?") is None

@@ -2,8 +2,8 @@
 
 import itertools
 
-from service.fresh import Fresh
 from service.records import FeedbackBatch, encode
+from service.state.recent_events import RecentEvents
 from service.store.contract import Cursor, Entry, Page
 
 _serial = itertools.count()
@@ -24,6 +24,6 @@ def page(events, position=1, epoch="a", restarted=False):
 
 
 def fresh_after(events, cap=1 << 20):
-    fresh = Fresh(cap)
+    fresh = RecentEvents(cap)
     fresh.apply(page(events))
     return fresh

@@ -10,8 +10,8 @@ import time
 import numpy as np
 
 from recsys.data.catalogue import NO_GROUP, Catalogue
-from recsys.data.ids import Ids
-from recsys.release.foldin import FoldIn
+from recsys.data.ids import IdMap
+from recsys.release.fold_in import FoldIn
 from recsys.release.model import BASELINE, CANDIDATES, FAIR, Arm, History, Manifest, Release
 from recsys.release.registry import new_release_id
 
@@ -33,7 +33,7 @@ def planted_release(
 
     group = np.where(number < n_items // 2, 0, np.where(number < n_items - 1, 1, NO_GROUP))
     catalogue = Catalogue(
-        ids=Ids.of(f"i{n}" for n in number),
+        ids=IdMap.of(f"i{n}" for n in number),
         supplier=[("big", f"s{n % 5}", "")[g] for n, g in zip(number, group, strict=True)],
         title=[f"Course {n}" for n in number],
         category=[f"c{n % TASTES}" for n in number],
@@ -62,7 +62,7 @@ def planted_release(
         manifest=Manifest(
             new_release_id(created), created, cursor, simulated=True, metrics={a: figures[a] for a in arms}
         ),
-        users=Ids.of(users),
+        users=IdMap.of(users),
         catalogue=catalogue,
         demand=demand,
         user_vectors=user_vectors,

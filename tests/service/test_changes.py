@@ -1,7 +1,7 @@
 import itertools
 
-from service.changes import Changes, forgotten, preserve
 from service.records import CHANGES
+from service.state.changes import Changes, forgotten, preserve
 from service.store.redis import RedisStore
 
 

@@ -12,11 +12,11 @@ import pytest
 
 from benchmarks.serving.processes import eventually
 from recsys.release.registry import Registry
-from service.changes import preserved
-from service.fresh import trim_feedback
 from service.ledger.home import LedgerHome
 from service.records import FEEDBACK, SERVED, decode_feedback, decode_served
-from service.release_cache import cache_live
+from service.state.changes import preserved
+from service.state.recent_events import trim_feedback
+from service.state.release_cache import cache_live
 from tests.service.calls import item_ids, logged, metric, post, recommend
 from tests.service.feedback import batch
 from tests.service.planted import planted_release

@@ -4,8 +4,8 @@ import pytest
 from recsys.errors import ReleaseError
 from recsys.release.folder import arrays_of
 from recsys.release.registry import Registry
-from service import release_cache
-from service.release_cache import CHUNKS, cache_live, cached_id, fetch_live
+from service.state import release_cache
+from service.state.release_cache import CHUNKS, cache_live, cached_id, fetch_live
 from service.store.redis import RedisStore
 from tests.service.planted import planted_release
 

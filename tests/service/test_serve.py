@@ -13,9 +13,9 @@ from benchmarks.serving.processes import Server, eventually, free_port
 from jobs.cli import main
 from recsys.release.model import BASELINE, FAIR
 from recsys.release.registry import Registry
-from service.fresh import trim_feedback
 from service.records import FEEDBACK
-from service.release_cache import cache_live
+from service.state.recent_events import trim_feedback
+from service.state.release_cache import cache_live
 from service.store.redis import RedisStore
 from tests.service.calls import item_ids, metric, post, recommend
 from tests.service.planted import planted_release

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.metrics.ranking import position_weights
-from service.experiment.tally import FIXED, PER_GROUP, WEIGHT_UNIT, Tally
+from service.experiment.stats import FIXED, PER_GROUP, WEIGHT_UNIT, ExperimentStats
 
 K = 4
 WEIGHTS = np.rint(position_weights(K) * WEIGHT_UNIT).astype(np.int64)
@@ -11,7 +11,7 @@ WEIGHTS = np.rint(position_weights(K) * WEIGHT_UNIT).astype(np.int64)
 
 def tally_of(arm, shown, clicked, enrolments=0, groups=("majority", "minority")):
     """`shown` and `clicked` are [user, group, position]. A user who was shown nothing was not served."""
-    tally = Tally(majority=groups[0])
+    tally = ExperimentStats(majority=groups[0])
     for name in groups:
         tally.group_index(name)
     vectors = np.zeros((len(arm), tally.width), np.int64)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from service.experiment.analysis import analyse
-from service.experiment.figures import ArmCounts
 from service.experiment.intervals import detectable, split_p_value, standard_errors, users_to_detect
+from service.experiment.metrics import ArmCounts
 from service.experiment.plan import Experiment
-from service.experiment.tally import Tally
+from service.experiment.stats import ExperimentStats
 from tests.service.experiment.audience import Audience, K, tally_of
 
 
@@ -69,10 +69,10 @@ def test_intervals_agree_with_gbstats_on_cookie_cats(real_data):
 @given(arrays(np.int64, (6, 2), elements=st.integers(0, 2**62)))
 def test_moments_are_exact_at_any_size(rows):
     rows[:, 0] = 1
-    tally = Tally()
+    tally = ExperimentStats()
     tally.replace_users(np.zeros(6, int), np.zeros_like(rows), rows)
     exact = rows.astype(object)
-    assert Tally.decode(tally.encode()).products[0].tolist() == (exact.T @ exact).tolist()
+    assert ExperimentStats.decode(tally.encode()).products[0].tolist() == (exact.T @ exact).tolist()
 
 
 def test_the_variance_of_delta_eo_is_that_of_repeated_experiments():

@@ -5,7 +5,7 @@ import pytest
 
 from service.experiment.analysis import analyse
 from service.experiment.plan import Experiment
-from service.experiment.tally import Tally
+from service.experiment.stats import ExperimentStats
 from tests.service.experiment.audience import Audience, tally_of
 from tests.service.experiment.rehearsal import DESIGN, error_rates
 
@@ -83,7 +83,7 @@ def test_the_forecast_size_is_where_the_verdict_turns():
 
 
 def test_before_any_impression_figures_are_null():
-    report = analyse(Tally(), Experiment("e", 0))
+    report = analyse(ExperimentStats(), Experiment("e", 0))
     arm = report.arms["fair_cda"]
     assert (arm.ctr, arm.delta_eo, arm.minority_exposure, report.unmatched_share) == (None,) * 4
     assert report.verdict == "too_early"

@@ -10,17 +10,17 @@ import pytest
 from benchmarks.serving.processes import eventually
 from jobs.cli import main
 from recsys.errors import FaircdaError
-from service import handover, records
-from service.changes import Changes
+from service import records, serving_state
 from service.errors import FormatError
 from service.experiment.control import change_plan
 from service.experiment.plan import Experiment
 from service.experiment.snapshot import read_status
 from service.ledger import ledger
 from service.ledger.archive import Archive
-from service.ledger.books import books_path
+from service.ledger.database import books_path
 from service.ledger.reading import archived
 from service.settings import StoreSettings
+from service.state.changes import Changes
 from service.store.opening import open_store
 from tests.service.ledger.site import DAY, Site
 
@@ -113,7 +113,7 @@ def test_files_of_a_later_version_are_refused(site):
     path = files(site)[0]
     pq.write_table(pq.read_table(path).replace_schema_metadata({"format": "2"}), path)
     with pytest.raises(FormatError):
-        handover.feedback(site.settings)
+        serving_state.feedback(site.settings)
     sqlite3.connect(books_path(site.home)).execute("PRAGMA user_version = 2")
     with pytest.raises(FormatError):
         site.restart()
@@ -146,7 +146,7 @@ def test_a_forgotten_user_leaves_every_file_and_their_counts_stay(store, tmp_pat
     site.restart(rebuild=True)
     assert site.figures() == before
     assert not any(name in str(pq.read_table(path).to_pylist()) for path in files(site))
-    users = handover.feedback(site.settings).events["user_id"].to_pylist()
+    users = serving_state.feedback(site.settings).events["user_id"].to_pylist()
     assert users
     assert all(one.startswith("user-") for one in users)
 

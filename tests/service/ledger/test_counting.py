@@ -8,7 +8,7 @@ import pytest
 from service.experiment.control import change_plan
 from service.experiment.plan import Experiment
 from service.experiment.snapshot import read_snapshot, read_status
-from service.ledger.books import Books
+from service.ledger.database import LedgerDb
 from service.settings import StoreSettings
 from service.store.opening import open_store
 from tests.service.ledger.site import DAY, HOUR, Site, about
@@ -100,7 +100,7 @@ def test_the_window_goes_by_logged_times_and_not_by_when_the_ledger_ran(make_sit
         "unmatched": 0,
         "without_request_id": 0,
     }
-    assert Books(site.home).value("SELECT count(*) FROM lists") == 1
+    assert LedgerDb(site.home).value("SELECT count(*) FROM lists") == 1
 
 
 def test_repeats_of_lists_enrolments_and_losses_are_dropped(site):

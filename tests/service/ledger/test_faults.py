@@ -12,16 +12,16 @@ from jobs.cli import main
 from recsys.errors import InputError
 from recsys.release.registry import Registry
 from service import records
-from service.changes import Changes
 from service.errors import StoreError
 from service.experiment.control import read_plan
 from service.experiment.snapshot import read_snapshot, read_status
-from service.fresh import Fresh
-from service.ledger import archive, books, ledger, publishing, upkeep
+from service.ledger import archive, database, ledger, maintenance, publishing
 from service.ledger.exporter import ledger_metrics
 from service.ledger.home import LedgerHome
-from service.release_cache import cached_id
 from service.settings import StoreSettings
+from service.state.changes import Changes
+from service.state.recent_events import RecentEvents
+from service.state.release_cache import cached_id
 from service.store.opening import open_store
 from tests.service.ledger.site import Site
 
@@ -46,12 +46,12 @@ class Crash(BaseException):
     ("owner", "name"),
     [
         (archive.Archive, "write"),
-        (books.Books, "list_segment"),
+        (database.LedgerDb, "list_segment"),
         (ledger.Ledger, "_commit"),
         (publishing.Publisher, "publish"),
         (ledger.Ledger, "_trim"),
-        (upkeep.Shelf, "replace"),
-        (upkeep.Shelf, "sweep"),
+        (maintenance.SegmentIndex, "replace"),
+        (maintenance.SegmentIndex, "sweep"),
     ],
 )
 def test_a_crash_after_any_step_changes_no_figure(make_site, monkeypatch, owner, name):
@@ -131,7 +131,7 @@ def test_an_emptied_redis_is_given_back_its_settings_release_and_figures(redis_s
         assert read_plan(store).experiments == plan.experiments
         assert cached_id(store) == Registry(home).live_id()
         assert Changes.read(store).edits == {"a1": {"hidden": True}}
-        assert "ann" in Fresh.from_checkpoint(store, 1 << 20).users
+        assert "ann" in RecentEvents.from_checkpoint(store, 1 << 20).users
 
 
 def test_a_full_redis_is_emptied_by_the_ledger(redis_server, home):

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.serving.processes import eventually
 from jobs.cli import main
 from recsys.release.registry import Registry
-from service import handover
+from service import serving_state
 from service.settings import StoreSettings
 from tests.service.planted import planted_release
 
@@ -118,7 +118,7 @@ def test_an_experiments_life_from_a_baseline_release_to_a_rollout(serve, tmp_pat
     assert "can detect" in command("start", "spring", "--margin", "0.02")
     eventually(lambda: {experiment for _, experiment in outcomes()} >= {"spring"})
     visit(server, 2)
-    with pytest.raises(ZeroDivisionError), handover.recording_retrain(StoreSettings(home=home)):
+    with pytest.raises(ZeroDivisionError), serving_state.recording_retrain(StoreSettings(home=home)):
         raise ZeroDivisionError
     eventually(lambda: scrape(server, "faircda_retrain_last_failure_timestamp_seconds"))
     status = settled(server)
@@ -132,7 +132,9 @@ def test_an_experiments_life_from_a_baseline_release_to_a_rollout(serve, tmp_pat
         == 2
     )
     assert server.client.get("/experiment?name=other").status_code == 404
-    eventually(lambda: "u1" not in handover.feedback(StoreSettings(home=home)).events["user_id"].to_pylist())
+    eventually(
+        lambda: "u1" not in serving_state.feedback(StoreSettings(home=home)).events["user_id"].to_pylist()
+    )
 
     command("stop", "--rollout", "fair_cda")
     eventually(lambda: set(outcomes()) == {("fair_cda", None)})
@@ -158,7 +160,7 @@ def test_ten_publishes_and_a_thousand_invented_users_leave_redis_and_metrics_bou
 
     def night(number, users=100):
         registry.publish(planted_release(seed=number), keep=2)
-        handover.announce_release(StoreSettings(home=home, redis_url=redis_server.url))
+        serving_state.announce_release(StoreSettings(home=home, redis_url=redis_server.url))
         eventually(lambda: server.client.get("/health/ready").json()["release"] == registry.live_id())
         for user in range(users):
             server.client.get(f"/recommend/invented-{number}-{user}").raise_for_status()

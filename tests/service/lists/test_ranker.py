@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recsys.release.model import BASELINE, FAIR
+from service.lists.live_catalogue import LiveCatalogue
 from service.lists.ranker import Ranker, Wanted
-from service.lists.shelf import Shelf
 from tests.service.feedback import fresh_after
 from tests.service.planted import planted_release
 
@@ -23,7 +23,7 @@ NEW = {"hidden": False}
 
 
 def ranker_with(edits=None, release=RELEASE):
-    shelf = Shelf(release)
+    shelf = LiveCatalogue(release)
     shelf.apply(edits or {})
     return Ranker(shelf)
 

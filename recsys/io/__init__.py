@@ -1,0 +1,1 @@
+"""Files and frames in, files out. It knows nothing of recommenders."""

@@ -1,0 +1,1 @@
+"""The backbone that every arm shares: its models, their ensemble, and the search for their settings."""

@@ -1,0 +1,201 @@
+"""Training the LightGCN: each step hides some edges of a batch of users, and predicts them from the rest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsys import distributed
+from recsys.arrays import Bools, Floats, Ints, gather_rows
+from recsys.data.interactions import Interactions
+from recsys.device import choose_device, product_dtype
+from recsys.fairness.loop import Curve, Terms, minimise
+from recsys.models.factors import ItemFactors
+from recsys.models.graph import Matrix, adjacency, degrees, power
+from recsys.models.lightgcn import LightGCN
+from recsys.models.settings import LightGCNConfig
+from recsys.models.softmax import log_partition, ranking_loss, unit
+from recsys.settings import Device
+
+NEGATIVES = 4096
+"""A larger catalogue is sampled at each step, by the root of its demand."""
+LAST_DAMPING = 0.2
+"""The power of an item's degree in the last layer. LightGCN's 0.5 lets rare items drown a user's taste."""
+EVENNESS = 0.75
+"""At 1 every user would weigh the same in the loss, and at 0 every edge."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All the edges of some users, sorted by `row`, the user's place in the batch."""
+
+    size: int
+    row: Ints
+    edge: Ints
+    hidden: Bools
+
+
+def batches(edges: Interactions, hidden_share: float, rng: np.random.Generator) -> Iterator[Batch]:
+    """Endless passes over the users with two edges or more. Each has one hidden and one shown, at least."""
+    counts = np.diff(edges.starts)
+    eligible = np.flatnonzero(counts > 1)
+    size = min(len(eligible), 1024 if len(eligible) < 16_384 else 2048)
+    while True:
+        for users in np.array_split(rng.permutation(eligible), round(len(eligible) / size)):
+            row, edge = gather_rows(edges.starts, users)
+            count = counts[users]
+            hidden = rng.random(len(edge)) < hidden_share
+            first, chosen = count.cumsum() - count, rng.integers(count)
+            hidden[first + chosen] = True
+            hidden[first + (chosen + rng.integers(1, count)) % count] = False
+            yield Batch(len(users), row, edge, hidden)
+
+
+@dataclass(frozen=True)
+class TrainSpec:
+    """All that one training needs."""
+
+    edges: Interactions
+    """Positives only."""
+    table: Floats
+    """[items, width]: layer 0 at the start."""
+    settings: LightGCNConfig
+    seed: int
+    device: Device
+
+
+@dataclass(frozen=True)
+class Trained:
+    table: Floats
+    """Layer 0. An item without edges is zero."""
+    tables: ItemFactors
+    curve: Curve
+
+
+def train(lesson: TrainSpec) -> Trained:
+    """Propagation treats each column alone, so several processes divide the columns among them."""
+    table, ranks = lesson.table, distributed.size()
+    # Columns of zeros stay zero, and make the parts equal.
+    parts = np.hsplit(np.pad(table, ((0, 0), (0, -table.shape[1] % ranks))), ranks)
+    return distributed.share(_train_part, [replace(lesson, table=part) for part in parts])
+
+
+def _train_part(lesson: TrainSpec) -> Trained:
+    trainer = Trainer(lesson)
+    return trainer.outcome(trainer.run())
+
+
+class Trainer:
+    """Every rank draws the same batches. It propagates its own columns, then scores its own users."""
+
+    def __init__(self, lesson: TrainSpec) -> None:
+        self.edges, self.settings, self.device = lesson.edges, lesson.settings, choose_device(lesson.device)
+        table = torch.tensor(lesson.table, device=self.device)
+        self.model = LightGCN(table, self.settings.layers, self.settings.deep_weight)
+        self._rng = np.random.default_rng(lesson.seed)
+        self._dtype = product_dtype(self.device)
+        degree = degrees(self.edges)[1]
+        self._damping = power(degree, -LAST_DAMPING)
+        self._lengths = self._tensor(power(degree / max(degree.mean(), 1), self.settings.popularity))[:, None]
+        self._chance = _inclusion_chances(degree)
+        self.graph = adjacency(self.edges, 0.5, 0.5, self.device, self._dtype)
+        if self.settings.layers > 1:
+            self._values = self.graph.rows.values.clone()
+            self._transposed_place = np.argsort(np.argsort(self.edges.item, kind="stable"))
+
+    def run(self) -> Curve:
+        if np.count_nonzero(np.diff(self.edges.starts) > 1) < distributed.size():
+            return {}
+        stream = batches(self.edges, self.settings.hidden, self._rng)
+        hidden: Ints = np.zeros(0, np.int64)
+
+        def terms_at(_: int) -> Terms:
+            nonlocal hidden
+            batch = next(stream)
+            # Not sooner: the last step's backward pass used the same graph as its forward pass.
+            self._show(hidden, True)
+            self._show(hidden := batch.edge[batch.hidden], False)
+            return {"ranking": self.loss(batch)}
+
+        plan = self.settings.model_dump(include={"steps", "rate", "weight_decay"})
+        curve = minimise("LightGCN", [self.model.table], terms_at, betas=(0.9, 0.99), **plan)
+        self._show(hidden, True)
+        return curve
+
+    def outcome(self, curve: Curve) -> Trained:
+        known = self._damping[:, None] > 0
+        every_item = torch.arange(len(known), device=self.device)
+        with torch.no_grad():
+            layer_0, sources, items = (
+                distributed.joined(part.detach())[:, : self.settings.width].cpu()
+                for part in (self.model.table, *self.model(self.graph, every_item))
+            )
+        targets = self._targets(items, self._lengths.cpu()).numpy()
+        # A softmax leaves each user's mean score free. At zero, it can be scaled and added to others.
+        targets -= known * (targets.sum(axis=0) / max(int(known.sum()), 1))
+        return Trained(
+            layer_0.numpy() * known, ItemFactors(sources.numpy() * self._damping[:, None], targets), curve
+        )
+
+    def loss(self, batch: Batch) -> Tensor:
+        row, hidden = batch.row, batch.hidden
+        item, weight = self.edges.item[batch.edge], self.edges.weight[batch.edge]
+        # The step scores its negatives, which come first, and the hidden items that are not among them.
+        drawn = self._rng.random(self.edges.n_items) < self._chance
+        negatives = np.flatnonzero(drawn)
+        wanted = np.bincount(item[hidden], minlength=len(drawn)) > 0
+        scored = np.concatenate([negatives, np.flatnonzero(wanted & ~drawn)])
+        column = np.zeros(len(drawn), np.int64)
+        column[scored] = np.arange(len(scored))
+        users, targets = distributed.joined(self._vectors(batch, scored)).split([batch.size, len(scored)])
+
+        first, last = (
+            batch.size * rank // distributed.size() for rank in (distributed.rank(), distributed.rank() + 1)
+        )
+        users, targets = self._queries(users[first:last]), self._targets(targets, self._lengths[scored])
+        mine = (first <= row) & (row < last)
+        own, predicted = mine & drawn[item], mine & hidden
+        offsets = self._tensor(-np.log(self._chance[negatives]))
+        barred = row[own] - first, column[item[own]]
+        partition = log_partition(users, targets[: len(negatives)], offsets, barred, self._dtype)
+
+        shares = weight * hidden * (np.bincount(row[hidden]) ** -EVENNESS)[row]
+        pairs = row[predicted] - first, column[item[predicted]]
+        weights = self._tensor(shares[predicted] / shares.sum())
+        return distributed.total(ranking_loss(users, targets, partition, pairs, weights))
+
+    def _vectors(self, batch: Batch, scored: Ints) -> Tensor:
+        """The batch's users, from the edges that are shown, then the scored items."""
+        row, edge = batch.row[~batch.hidden], batch.edge[~batch.hidden]
+        item, weight = self.edges.item[edge], self.edges.weight[edge]
+        values = weight * self._damping[item] / np.sqrt(np.bincount(row, weight))[row]
+        sources, chosen = self.model(self.graph, torch.tensor(scored, device=self.device))
+        last_layer = Matrix.of(row, item, values, (batch.size, len(sources)), self.device)
+        return torch.cat([self.model.conv(sources, last_layer), chosen])
+
+    def _show(self, edge: Ints, shown: bool) -> None:
+        """Deeper layers would carry a hidden edge back to its own user, so it leaves the graph too."""
+        if self.settings.layers > 1:
+            values = self._values[edge] * shown
+            self.graph.rows.values[edge] = values
+            self.graph.transposed.values[self._transposed_place[edge]] = values
+
+    def _queries(self, users: Tensor) -> Tensor:
+        return (unit(users) if self.settings.unit_users else users) / self.settings.temperature
+
+    def _targets(self, items: Tensor, lengths: Tensor) -> Tensor:
+        return (unit(items) if self.settings.unit_items else items) * lengths
+
+    def _tensor(self, values: Floats) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
+
+
+def _inclusion_chances(degree: Floats) -> Floats:
+    """Each item's chance of being among a step's negatives. An item that nobody has is never one."""
+    if np.count_nonzero(degree) <= NEGATIVES:
+        return (degree > 0).astype(np.float32)
+    root = np.sqrt(degree)
+    chances: Floats = np.minimum(1, NEGATIVES * root / root.sum())
+    return chances

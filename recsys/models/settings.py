@@ -1,0 +1,72 @@
+"""What the user chooses about training, and what the search chooses for them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from recsys.settings import Device, Settings
+
+
+class TrainingSettings(Settings):
+    seed: int = Field(default=0, ge=0, lt=2**32, description="on a CPU, the same seed gives the same release")
+    device: Device = Field(default="auto", description="where to train")
+    cold: bool = Field(default=False, description="train from scratch, not from the live release")
+    cold_every: int = Field(default=7, ge=1, description="train from scratch once in this many runs")
+    tune: bool = Field(default=False, description="search for the model's settings again")
+
+
+class LightGCNConfig(Settings):
+    """The trained LightGCN."""
+
+    width: int = Field(default=128, ge=1)
+    layers: Literal[1, 2, 3] = 2
+    deep_weight: float = Field(default=3.0, gt=0)
+    """The weight of layers 2 and 3. A high one makes a rare item mostly the mean of its neighbours."""
+    steps: int = Field(default=60, ge=1)
+    rate: float = Field(default=0.02, gt=0)
+    weight_decay: float = Field(default=1.5, ge=0)
+    hidden: float = Field(default=0.5, gt=0, lt=1)
+    """The share of a user's edges that a step hides and predicts."""
+    temperature: float = Field(default=0.15, gt=0)
+    unit_users: bool = True
+    """Whether the loss sees a user's vector at length 1, or divided by the root of their edge count."""
+    unit_items: bool = False
+    popularity: float = 0.0
+    """An item's vector is multiplied by its relative degree to this power: unit vectors cannot learn that."""
+    start_scale: float = Field(default=0.03, gt=0)
+
+
+class FilterConfig(Settings):
+    """The closed-form graph filter."""
+
+    rank: int = Field(default=256, ge=1)
+    damping: tuple[float, float] = (0.25, 0.25)
+    """An edge is divided by its user's degree and its item's degree, to these powers."""
+    ridge: float = Field(default=0.5, gt=0)
+    shift: float = Field(default=1.0, ge=0, le=1)
+    popularity: float = 0.0
+    """Scores are multiplied by the item's degree to this power."""
+
+
+class RecencyConfig(Settings):
+    """Half-lives are shares of the log: at 0.1, an edge counts half once a tenth of all edges are newer."""
+
+    half_life: float | None = Field(default=None, gt=0)
+    """Of an edge's weight in training."""
+    trend: float = Field(default=0.0, ge=0)
+    """Scores are multiplied by the item's recent demand over its usual demand, to this power."""
+    trend_half_life: float = Field(default=0.05, gt=0)
+    forgetting: float = Field(default=0.0, ge=0)
+    """How fast an item's part in its user's vector falls as that user takes newer ones."""
+
+
+class BackboneConfig(Settings):
+    """The backbone's hyper-parameters. A release stores them, and later nights reuse them."""
+
+    network: LightGCNConfig = LightGCNConfig()
+    filter: FilterConfig = FilterConfig()
+    recency: RecencyConfig = RecencyConfig()
+    network_share: float = Field(default=0.5, ge=0, le=1)
+    """The trained LightGCN's weight in a score. The filter has the rest."""
+    width: int = Field(default=256, ge=1)
+    """The most columns that a release's vectors have."""

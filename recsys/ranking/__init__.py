@@ -1,1 +1,0 @@
-"""LightGCN, its training, and the adapter that hands it to the trainer core."""

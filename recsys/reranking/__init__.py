@@ -1,0 +1,1 @@
+"""The fair arm, built from the backbone's item vectors."""

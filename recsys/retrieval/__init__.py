@@ -1,0 +1,1 @@
+"""Top-k search, and building a user's list from a release."""

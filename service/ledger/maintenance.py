@@ -1,0 +1,99 @@
+"""Keeping the archive and the books small. Each chore yields between short steps, so counting goes on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from service.experiment.plan import Plan
+from service.ledger.archive import Archive
+from service.ledger.database import LedgerDb, Segment
+
+DAY = 86_400
+SEGMENT_ROWS, SEGMENT_BYTES = 131_072, 8 << 20
+"""The most that a merge writes, which takes well under a second."""
+FAN_IN = 16
+MAX_MERGED = 256
+REPEAT_MEMORY = 30 * DAY
+"""How long an event's key is kept, and so how late a repeat of it is still dropped."""
+KEYS_IN_A_STEP = 100_000
+
+Steps = Iterator[None]
+
+
+class SegmentIndex:
+    """Changes to the list of segments. Replaced files are deleted once no job is reading them."""
+
+    def __init__(self, books: LedgerDb, archive: Archive) -> None:
+        self.books, self.archive = books, archive
+        self._unlisted = archive.unlisted({one.name for one in books.segments()})
+
+    def replace(self, old: Sequence[Segment], table: pa.Table | None = None) -> None:
+        """Call it in a transaction, and `sweep` after that."""
+        self.books.unlist_segments(old)
+        self._unlisted += (one.name for one in old)
+        if table is not None:
+            self.books.list_segment(self.archive.write(old[0].kind, table))
+
+    def sweep(self) -> bool:
+        """Whether the disk now holds listed segments alone."""
+        if self._unlisted and self.archive.delete(self._unlisted):
+            self._unlisted = []
+        return not self._unlisted
+
+
+def compact(shelf: SegmentIndex, now: float) -> Steps:
+    """Merge small segments of one day: today's when FAN_IN are of like size, and earlier days' all."""
+    piles: dict[tuple[str, float, int], list[Segment]] = defaultdict(list)
+    for segment in shelf.books.segments("rows < ?", SEGMENT_ROWS // 2):
+        day = segment.first // DAY
+        tier = (segment.rows.bit_length() + 3) // 4 if day >= now // DAY else 0
+        piles[segment.kind, day, tier].append(segment)
+    for (_, _, tier), pile in piles.items():
+        if tier and len(pile) < FAN_IN and sum(one.rows for one in pile) < SEGMENT_ROWS:
+            continue
+        for merged in runs(pile):
+            if len(merged) > 1:
+                table = pa.concat_tables(map(shelf.archive.read, merged))
+                with shelf.books.transaction():
+                    shelf.replace(merged, table)
+                yield
+
+
+def runs(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
+    """The segments in order, in lists that are small enough to handle at once."""
+    run: list[Segment] = []
+    rows = size = 0
+    for segment in segments:
+        rows, size = rows + segment.rows, size + segment.bytes
+        if run and (rows > SEGMENT_ROWS or size > SEGMENT_BYTES or len(run) == MAX_MERGED):
+            yield run
+            run, rows, size = [], segment.rows, segment.bytes
+        run.append(segment)
+    if run:
+        yield run
+
+
+def expire(shelf: SegmentIndex, plan: Plan, retention_days: float, now: float) -> Steps:
+    """Drop old events, though none of the running experiment's, and the keys of old repeats."""
+    books = shelf.books
+    before = min(now - retention_days * DAY, plan.running.started if plan.running else now)
+    if old := books.segments("last < ?", before):
+        with books.transaction():
+            shelf.replace(old)
+            books.state.expired = max(books.state.expired, *(one.last for one in old))
+        yield
+    for experiment in plan.experiments:
+        if experiment.stopped and experiment.stopped < before:
+            with books.transaction():
+                books.db.execute("DELETE FROM users WHERE experiment = ?", (experiment.name,))
+            yield
+    start = ""
+    step = "SELECT max(key) FROM (SELECT key FROM seen WHERE key > ? ORDER BY key LIMIT ?)"
+    while end := books.value(step, start, KEYS_IN_A_STEP):
+        with books.transaction():
+            books.db.execute(
+                "DELETE FROM seen WHERE key > ? AND key <= ? AND time < ?", (start, end, now - REPEAT_MEMORY)
+            )
+        start = end
+        yield

@@ -1,0 +1,91 @@
+"""One release's catalogue with the edits made since. An added item takes the next row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+
+from recsys.arrays import Floats
+from recsys.data.catalogue import NO_GROUP, UNKNOWN
+from recsys.release.cold_start import ColdStart, Peers
+from recsys.release.model import Release
+
+
+class LiveCatalogue:
+    def __init__(self, release: Release) -> None:
+        catalogue = release.catalogue
+        self.release = release
+        self.trained = len(catalogue)
+        """Rows below this are the release's own."""
+        self.ids = catalogue.ids.tolist()
+        self.row = {item_id: row for row, item_id in enumerate(self.ids)}
+        self.supplier, self.title = list(catalogue.supplier), list(catalogue.title)
+        self.category = list(catalogue.category)
+        self.group: list[int] = catalogue.group.tolist()
+        self.on_sale: list[bool] = catalogue.on_sale.tolist()
+        pairs = list(zip(self.supplier, self.group, strict=True))
+        named = {pair: self._named(*pair) for pair in set(pairs)}
+        self.origins = dict(zip(self.ids, map(named.__getitem__, pairs), strict=True))
+        """For each item id, its supplier and the name of that supplier's group."""
+        self._group_of = dict(pairs) | {"": NO_GROUP}
+        self._cards: list[bytes | None] = [None] * self.trained
+        self._borrowed: dict[tuple[str, str], ColdStart] = {}
+        self._peers: Peers | None = None
+
+    def apply(self, edits: Mapping[str, Mapping[str, Any]]) -> None:
+        for item_id, edit in edits.items():
+            row = self.row.get(item_id)
+            if row is None:
+                row = self._add(item_id)
+            self.title[row] = edit.get("title", self.title[row])
+            self.category[row] = edit.get("category", self.category[row])
+            self.on_sale[row] = not edit.get("hidden", not self.on_sale[row])
+            if (supplier := edit.get("supplier", self.supplier[row])) != self.supplier[row]:
+                # A new supplier joins the last group. A catalogue without groups makes that NO_GROUP.
+                last = len(self.release.catalogue.group_names) - 1
+                self.supplier[row], self.group[row] = supplier, self._group_of.get(supplier, last)
+            self.origins[item_id], self._cards[row] = self._named(supplier, self.group[row]), None
+
+    def describe(self, row: int) -> dict[str, str | None]:
+        supplier, group = self.origins[self.ids[row]]
+        title = self.title[row] or None
+        return {"item_id": self.ids[row], "supplier": supplier or None, "group": group, "title": title}
+
+    def render(self, rows: list[int], scores: Floats) -> bytes:
+        """The JSON objects of a list's items, joined by commas."""
+        if not rows:
+            return b""
+        cards = self._cards
+        numbers = orjson.dumps(scores, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+        return b",".join([cards[row] or self._card(row) for row in rows]) % tuple(numbers)
+
+    def added(self, arm: str, part: str) -> Floats:
+        """Estimates of an arm's "items" or "bias" for the rows from `trained` on."""
+        values: Floats = getattr(self.release.arms[arm], part)
+        if len(self.ids) == self.trained:
+            return values[:0]
+        if (arm, part) not in self._borrowed:
+            self._peers = self._peers or Peers(self.release.catalogue, self.release.demand)
+            self._borrowed[arm, part] = ColdStart(values, self._peers)
+        estimate, rows = self._borrowed[arm, part].estimate, range(self.trained, len(self.ids))
+        return np.stack([estimate(self.supplier[row], self.category[row], self.group[row]) for row in rows])
+
+    def _named(self, supplier: str, group: int) -> tuple[str, str]:
+        return supplier, UNKNOWN if group == NO_GROUP else self.release.catalogue.group_names[group]
+
+    def _add(self, item_id: str) -> int:
+        row = self.row[item_id] = len(self.ids)
+        self.ids.append(item_id)
+        for column in (self.supplier, self.title, self.category):
+            column.append("")
+        self.group.append(NO_GROUP)
+        # The PUT that creates an item sets `hidden`. Other edits were made to another release's item.
+        self.on_sale.append(False)
+        self._cards.append(None)
+        return row
+
+    def _card(self, row: int) -> bytes:
+        """An item's JSON, as a template that takes its score."""
+        card = self._cards[row] = orjson.dumps(self.describe(row))[:-1].replace(b"%", b"%%") + b',"score":%b}'
+        return card

@@ -1,0 +1,1 @@
+"""The processes behind `faircda serve`."""

@@ -1,0 +1,89 @@
+"""All that the jobs know of live state. On a home that has never served, each call is nearly free."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from recsys.release.model import FAIR
+from recsys.release.registry import Registry
+from service.experiment.control import read_plan, restored
+from service.experiment.plan import Experiment
+from service.ledger.home import LedgerHome
+from service.ledger.settings import LedgerSettings
+from service.settings import StoreSettings
+from service.state.changes import Changes, preserved
+from service.state.release_cache import cache_live
+from service.store.opening import open_store
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class ServingState:
+    item_changes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """From `PUT /items`: for each item, any of supplier, title, category and hidden."""
+    forgotten: Callable[[str], bool] | None = None
+    """None when nobody is."""
+    experiment: Experiment | None = None
+    """The one that is running."""
+    fair_arm_served: bool = False
+    """Whether any user should get the fair arm, in an experiment or by a rollout."""
+
+
+@dataclass(frozen=True)
+class Feedback:
+    events: "pa.Table | None" = None
+    """user_id, item_id, event, timestamp and prompted, which says that the event named a served list.
+
+    In the order of logging, without repeats. None when there are none.
+    """
+    cursor: str | None = None
+    """For the manifest. Apply `forgotten` to the events as to any log."""
+
+
+def read_serving_state(settings: StoreSettings) -> ServingState:
+    if not _has_served(settings):
+        return ServingState()
+    with open_store(settings) as store:
+        changes, stored = Changes.read(store), read_plan(store)
+    # The home's copies count too, in case the store was emptied while the ledger was down.
+    changes.apply(preserved(settings.home) or ())
+    plan = restored(stored, LedgerHome(settings.home).kept_plan())
+    return ServingState(
+        item_changes=changes.edits,
+        forgotten=changes.forgotten if changes.tombstones else None,
+        experiment=plan.running,
+        fair_arm_served=plan.running is not None or plan.rollout == FAIR,
+    )
+
+
+def feedback(settings: StoreSettings) -> Feedback:
+    """From the archive, and from the part of the log that the ledger has yet to archive."""
+    if not _has_served(settings):
+        return Feedback()
+    from service.ledger.training import all_feedback
+
+    with open_store(settings) as store:
+        events, cursor = all_feedback(LedgerSettings(home=settings.home), store)
+    return Feedback(events if len(events) else None, str(cursor))
+
+
+def announce_release(settings: StoreSettings) -> None:
+    """Call it after each publish or rollback, so that replicas follow."""
+    if settings.redis_url:
+        with open_store(settings) as store:
+            cache_live(store, Registry(settings.home))
+
+
+def recording_retrain(settings: StoreSettings) -> AbstractContextManager[None]:
+    """Note how the block ends, for /metrics and the alerts. It needs no store."""
+    from service.ledger.retrains import recording
+
+    return recording(settings.home)
+
+
+def _has_served(settings: StoreSettings) -> bool:
+    home = settings.home
+    return bool(settings.redis_url) or (home / "store.sqlite").exists() or (home / "archive").exists()

@@ -1,0 +1,237 @@
+"""A worker's state: the release, the experiment, and what the log has added since."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+
+from recsys.errors import FaircdaError
+from recsys.progress import log
+from recsys.release.model import Release
+from recsys.release.registry import Registry
+from service import telemetry
+from service.errors import StoreError
+from service.experiment.control import start_default
+from service.experiment.plan import PLAN, Plan
+from service.ledger.home import LedgerHome
+from service.lists.live_catalogue import LiveCatalogue
+from service.lists.ranker import Ranker
+from service.records import CHANGES, FEEDBACK
+from service.settings import MB, ServeSettings
+from service.state.changes import Changes, preserve, preserved
+from service.state.outbox import Outbox
+from service.state.recent_events import RecentEvents
+from service.state.releases import Releases
+from service.store.contract import Page, Store
+
+PATIENCE = 0.25
+"""Seconds that requests wait for a read. After that none waits until the store answers again."""
+POLL_SECONDS, PURGE_SECONDS = 0.1, 5
+FOLDED_TOGETHER = 32
+"""At most so many users' scores of every item are in memory at once."""
+
+
+class WorkerState:
+    """Runs on the event loop. A request sees one release because it never awaits while it uses this."""
+
+    def __init__(self, store: Store, settings: ServeSettings) -> None:
+        self.store, self.settings = store, settings
+        self.outbox = Outbox(store, settings)
+        self.changes, self.fresh = Changes(), RecentEvents(int(settings.fresh_mb * MB))
+        self.ranker: Ranker | None = None
+        """None until there is a release, and the hidden items and forgotten users are known."""
+        self.assign = Plan().assigner(())
+        self.trained = 0
+        """The place in `fresh` up to which the release has learnt."""
+        self.store_up = False
+        self._releases = Releases(settings.home, store)
+        self._plan = Plan()
+        self._knows_changes = self._stalled = False
+        self._purged = 0
+        """The number of tombstones that `fresh` is known to obey."""
+        self._reading: asyncio.Future[None] | None = None
+        self._next_read: asyncio.Future[None] | None = None
+        self._asked = asyncio.Event()
+        self._waiting: list[str] = []
+        """Users with fresh feedback whose requests wait for a read."""
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def start(self, *, restarted: bool) -> None:
+        """A first start fails if the store is down. A worker that replaces another makes do without it."""
+        home = self.settings.home
+        if (records := preserved(home)) is not None:
+            self.edit(records)
+            self._knows_changes, self._plan = True, LedgerHome(home).kept_plan()
+        release = None
+        try:
+            release = self._releases.first()
+            if not restarted:
+                self.store.check()
+                if release and Registry(home).live_id():
+                    preserve(self.store, home)
+                if release and self._plan == Plan():
+                    start_default(self.store, release.arms)
+            await self._load_plan()
+            await self._read()
+            self.store_up = True
+        except StoreError:
+            if not restarted:
+                raise
+        if release and self._knows_changes:
+            await self._serve(release)
+        polls = [_repeat(step, POLL_SECONDS) for step in (self._ask, self._load_plan, self._load_release)]
+        loops = [self._follow(), _repeat(self._purge, PURGE_SECONDS), *polls]
+        self._tasks = [asyncio.create_task(one) for one in loops]
+
+    async def close(self) -> None:
+        await self.outbox.close()
+        for task in self._tasks:
+            task.cancel()
+        await self.store.end_tail()
+
+    @property
+    def release(self) -> Release | None:
+        return self.ranker.release if self.ranker else None
+
+    async def catch_up(self, user_id: str | None = None) -> None:
+        """Wait for a read that starts after this call, which the other waiting requests share.
+
+        With the user whose list is wanted, `fold_waiting` can score them together with the others.
+        """
+        if user_id in self.fresh.users and len(self._waiting) < FOLDED_TOGETHER:
+            self._waiting.append(user_id)
+        if not self._stalled:
+            if self._next_read is None:
+                self._next_read = asyncio.get_running_loop().create_future()
+                self._asked.set()
+            await self._next_read
+
+    def fold_waiting(self, ranker: Ranker) -> None:
+        if self._waiting:
+            waiting, self._waiting = self._waiting, []
+            by_arm: dict[str, dict[str, bytes]] = defaultdict(dict)
+            for user_id in waiting:
+                if (events := self.fresh.users.get(user_id)) and not self.changes.forgotten(user_id):
+                    by_arm[self.assign(user_id)[0]][user_id] = events
+            for arm, users in by_arm.items():
+                ranker.fold(arm, users, self.trained)
+
+    def edit(self, records: Iterable[bytes]) -> None:
+        if (edited := self.changes.apply(records)) and self.ranker:
+            self.outbox.seal()
+            self.ranker.shelf.apply({item_id: self.changes.edits[item_id] for item_id in edited})
+            self.ranker = Ranker(self.ranker.shelf)
+
+    async def _ask(self) -> None:
+        self._asked.set()
+
+    async def _follow(self) -> None:
+        loop, failing = asyncio.get_running_loop(), False
+        while await self._asked.wait():
+            self._asked.clear()
+            self._reading, self._next_read = self._next_read, None
+            began, timer = loop.time(), loop.call_later(PATIENCE, self._stall)
+            try:
+                await self._read()
+            except Exception as error:
+                telemetry.STORE_ERRORS.inc()
+                if not failing:
+                    trace = not isinstance(error, FaircdaError)
+                    log.warning("%s Lists come from what this worker knows.", error, exc_info=trace)
+                failing = True
+            else:
+                if failing:
+                    log.info("The store answers again.")
+                failing = False
+            timer.cancel()
+            # A store that refuses at once costs requests nothing, and the first to ask sees its return.
+            self.store_up, self._stalled = not failing, failing and loop.time() - began >= PATIENCE
+            _finish(self._reading)
+
+    def _stall(self) -> None:
+        self.store_up, self._stalled = False, True
+        _finish(self._reading)
+        _finish(self._next_read)
+        self._next_read = None
+
+    async def _read(self) -> None:
+        while pages := await self.store.tail({CHANGES: self.changes.cursor, FEEDBACK: self.fresh.cursor}):
+            if page := pages.get(CHANGES):
+                self.edit(entry.data for entry in page.entries)
+                self.changes.cursor = page.cursor
+                self._knows_changes |= not page.more
+            if page := pages.get(FEEDBACK):
+                await self._learn(page)
+            if not any(page.more for page in pages.values()):
+                return
+            await asyncio.sleep(0)
+
+    async def _learn(self, page: Page) -> None:
+        if page.skipped or self.fresh.cursor is None:
+            self.fresh = await asyncio.to_thread(
+                RecentEvents.load, self.store, int(self.settings.fresh_mb * MB)
+            )
+            self._purged = 0
+        else:
+            evictions = self.fresh.evictions
+            self.fresh.apply(page)
+            if self.fresh.evictions > evictions:
+                telemetry.EVICTIONS.inc(self.fresh.evictions - evictions)
+        self._align()
+
+    def _align(self) -> None:
+        if self.ranker:
+            self.fresh.trained_through = self.ranker.release.manifest.cursor
+            self.trained = self.fresh.place(self.fresh.trained_through)
+
+    async def _load_plan(self) -> None:
+        # A missing blob means an emptied store, which the ledger will restore.
+        blob = await asyncio.to_thread(self.store.get, PLAN)
+        if blob and (plan := Plan.decode(blob)) != self._plan:
+            self._plan = plan
+            if self.ranker:
+                self.assign = plan.assigner(self.ranker.release.arms)
+
+    async def _purge(self) -> None:
+        """Requests ignore a forgotten user's events at once; this takes them out of memory too."""
+        fresh, tombstones = self.fresh, self.changes.tombstones
+        if tombstones == self._purged:
+            return
+        # A tombstone cannot be turned back into an id, so each user is tested, a few at a time.
+        users = list(fresh.users)
+        for start in range(0, len(users), 1000):
+            for user_id in filter(self.changes.forgotten, users[start : start + 1000]):
+                fresh.drop(user_id)
+            await asyncio.sleep(0)
+        self._purged = tombstones if fresh is self.fresh else 0
+        self.ranker = self.ranker and Ranker(self.ranker.shelf)
+
+    async def _load_release(self) -> None:
+        serving = self.ranker.release.id if self.ranker else None
+        if self._knows_changes and (release := await asyncio.to_thread(self._releases.after, serving)):
+            await self._serve(release)
+            log.info("Serving release %s.", release.id)
+
+    async def _serve(self, release: Release) -> None:
+        shelf = await asyncio.to_thread(LiveCatalogue, release)
+        shelf.apply(self.changes.edits)
+        self.ranker, self.assign = Ranker(shelf), self._plan.assigner(release.arms)
+        self._align()
+
+
+def _finish(waiting: asyncio.Future[None] | None) -> None:
+    if waiting and not waiting.done():
+        waiting.set_result(None)
+
+
+async def _repeat(step: Callable[[], Awaitable[None]], seconds: float) -> None:
+    logged = None
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            # `_follow` reports an outage.
+            with contextlib.suppress(StoreError):
+                await step()
+        except Exception as error:
+            if str(error) != logged:
+                log.error("%s", logged := str(error), exc_info=not isinstance(error, FaircdaError))
