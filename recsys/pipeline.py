@@ -1,7 +1,11 @@
-"""One night's training: from a dataset to a release of both arms, with the evidence for it."""
+"""One training run, from a dataset to a release. `run_pipeline` lists the steps in order.
+
+split ─► backbone ─► fair arm ─► evaluate ─► fine-tune on all events ─► release
+"""
 
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +41,9 @@ from recsys.reranking.popular import fair_popular_scores, popular_scores
 from recsys.retrieval.batch import edges_of
 from recsys.retrieval.scorer import Scorer
 
-_MAX_SEEN = 0.05
-"""The live model is flattered by a validation that it trained on more of, as after a change of seed."""
+MAX_LEAKED_SHARE = 0.05
+"""If the live model trained on more of this run's validation events, as after a change of seed, it would
+score too well on them. It is then neither the warm start nor a rival in the gate."""
 
 
 @dataclass(frozen=True)
@@ -53,46 +58,39 @@ def run_pipeline(
     dataset: Dataset,
     settings: TrainingSettings,
     budget: Budget | None,
-    recipe: BackboneConfig | None,
+    config: BackboneConfig | None,
     live: Release | None,
 ) -> TrainResult:
-    """Without a budget there is no fair arm. Without a recipe, one is searched for."""
+    """Without a budget there is no fair arm. Without a config, the backbone's settings are searched for."""
     catalogue, edges = dataset.catalogue, dataset.edges
-    marks = _Marks(live, dataset) if live else None
-    if marks and PROMPTED in marks.live.extras:
-        earlier = marks.on(edges, PROMPTED)
-        dataset = replace(
-            dataset, prompted=earlier if dataset.prompted is None else earlier | dataset.prompted
-        )
+    previous = _PreviousRun(live, dataset)
+
+    # Split.
+    dataset = previous.with_prompted(dataset)
     train, validation = split(dataset, settings.seed)
     holdout = Holdout.of(catalogue, train, validation, settings.seed)
-    tuned_at = live.manifest.settings["tuned_at"] if live and recipe else int(edges.demand.sum())
-    if recipe is None:
-        with stage("Searched for the model's settings"):
-            recipe = tune(train, validation, settings)
 
-    warm = WarmStart.of(live, dataset) if live else None
-    seen = marks.on(holdout.relevant, TRAINED) if marks else np.zeros(0, bool)
-    if seen.sum() > _MAX_SEEN * len(seen):
-        log.info("The live release trained on tonight's held-out events, so it is neither start nor rival.")
-        warm = None
+    # Backbone.
+    tuned_at = live.manifest.settings["tuned_at"] if live and config else int(edges.demand.sum())
+    if config is None:
+        with stage("Searched for the model's settings"):
+            config = tune(train, validation, settings)
+    leaked = previous.trained_on(holdout.relevant)
+    warm = previous.warm_start(dataset, leaked)
     with stage("Trained LightGCN"):
-        backbone = Backbone(train, recipe, settings, warm)
+        backbone = Backbone(train, config, settings, warm)
 
     def scorer(embeddings: Embeddings, known: Interactions) -> Scorer:
         return Scorer.of(embeddings.users, embeddings.items, catalogue, known.demand, settings.device)
 
+    # Fair arm, and both arms' metrics on the held-out events.
     evidence = examine(scorer(backbone.embeddings(), train), holdout, budget, settings.seed)
     comparisons = evidence.against_popularity() if evidence.outcomes else []
     if warm and evidence.outcomes:
-        comparisons += evidence.against_live(scorer(warm.embeddings(train), train), seen)
+        comparisons += evidence.against_live(scorer(warm.embeddings(train), train), leaked)
+    extras = backbone.state() | _extras(dataset, train, holdout, evidence)
 
-    extras = backbone.state() | {
-        TRAINED: train.contains(edges.user, edges.item),
-        WANTED: holdout.relevant.demand,
-    }
-    extras |= {HITS + arm: outcome.item_hits for arm, outcome in evidence.outcomes.items()}
-    extras |= {} if dataset.prompted is None else {PROMPTED: dataset.prompted}
+    # The model that ships also learns from the held-out events.
     with stage("Trained on the held-out and newest events"):
         backbone.extend(edges)
         embeddings = backbone.embeddings()
@@ -100,14 +98,15 @@ def run_pipeline(
         baseline = scorer(embeddings, edges)
         arms = {BASELINE: _arm(baseline, popular_scores(edges.demand), dataset)}
         if budget:
-            if (train.time is not None or recipe.recency != RecencyConfig()) and budget.strength is None:
+            if (train.time is not None or config.recency != RecencyConfig()) and budget.strength is None:
                 evidence = evidence.carried_to(baseline, edges)
             fair = evidence.fit.apply(baseline, catalogue, edges) if evidence.fit else baseline
             arms[FAIR] = _arm(fair, fair_popular_scores(edges.demand, catalogue), dataset)
 
+    # Release.
     stored = {
         "seed": settings.seed,
-        "backbone": recipe.model_dump(),
+        "backbone": config.model_dump(),
         "tuned_at": tuned_at,
         "budget": budget and budget.model_dump(),
     }
@@ -125,18 +124,46 @@ def run_pipeline(
     return TrainResult(release, evidence, comparisons, backbone.curve)
 
 
-class _Marks:
-    """The live release's marks on its edges, for tonight's pairs. The ids are matched once."""
+class _PreviousRun:
+    """What this run takes over from the live release, if there is one. Their ids are matched once."""
 
-    def __init__(self, live: Release, dataset: Dataset) -> None:
-        self.live = live
-        self._user = live.users.indexes(dataset.users.tolist())
-        self._item = live.catalogue.ids.indexes(dataset.catalogue.ids.tolist())
+    def __init__(self, live: Release | None, dataset: Dataset) -> None:
+        self._live = live
+        if live:
+            self._user = live.users.indexes(dataset.users.tolist())
+            self._item = live.catalogue.ids.indexes(dataset.catalogue.ids.tolist())
 
-    def on(self, pairs: Interactions, extra: str) -> Bools:
+    def with_prompted(self, dataset: Dataset) -> Dataset:
+        """The release remembers which pairs came from served lists after the archive has expired them."""
+        if not (self._live and PROMPTED in self._live.extras):
+            return dataset
+        earlier = self._flagged(dataset.edges, PROMPTED)
+        return replace(dataset, prompted=earlier if dataset.prompted is None else earlier | dataset.prompted)
+
+    def trained_on(self, pairs: Interactions) -> Bools:
+        """For each pair, whether the live release's warm start has trained on it."""
+        return self._flagged(pairs, TRAINED)
+
+    def warm_start(self, dataset: Dataset, leaked: Bools) -> WarmStart | None:
+        if leaked.sum() > MAX_LEAKED_SHARE * len(leaked):
+            log.info("Training from scratch: the live release has seen this run's validation events.")
+            return None
+        return WarmStart.of(self._live, dataset) if self._live else None
+
+    def _flagged(self, pairs: Interactions, extra: str) -> Bools:
+        if self._live is None:
+            return np.zeros(len(pairs), bool)
         user, item = self._user[pairs.user], self._item[pairs.item]
-        marked = edges_of(self.live).where(self.live.extras[extra])
-        return marked.contains(user, item) & (user >= 0) & (item >= 0)
+        flagged = edges_of(self._live).where(self._live.extras[extra])
+        return flagged.contains(user, item) & (user >= 0) & (item >= 0)
+
+
+def _extras(dataset: Dataset, train: Interactions, holdout: Holdout, evidence: Evidence) -> dict[str, Any]:
+    """The arrays that the next run and `faircda audit` read."""
+    edges = dataset.edges
+    extras = {TRAINED: train.contains(edges.user, edges.item), WANTED: holdout.relevant.demand}
+    extras |= {HITS + arm: outcome.item_hits for arm, outcome in evidence.outcomes.items()}
+    return extras if dataset.prompted is None else extras | {PROMPTED: dataset.prompted}
 
 
 def _arm(scorer: Scorer, popular: Floats, dataset: Dataset) -> Arm:

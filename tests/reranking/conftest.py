@@ -3,7 +3,7 @@ import pytest
 
 from recsys.metrics.holdout import Holdout
 from recsys.retrieval.scorer import Scorer
-from tests.metrics.test_outcome import catalogue_of, edges_of
+from tests.metrics.test_evaluation import catalogue_of, edges_of
 
 
 @pytest.fixture(scope="session")

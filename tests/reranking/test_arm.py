@@ -11,7 +11,7 @@ from recsys.reranking.evaluation import examine
 from recsys.reranking.objective import Objective
 from recsys.reranking.popular import fair_popular_scores, popular_scores
 from recsys.reranking.vector_task import VectorTask
-from tests.metrics.test_outcome import catalogue_of
+from tests.metrics.test_evaluation import catalogue_of
 
 
 @pytest.fixture(scope="module")
