@@ -21,7 +21,7 @@ from service import records
 from service.experiment.control import change_plan
 from service.experiment.plan import Experiment
 from service.experiment.snapshot import read_snapshot
-from service.ledger.database import books_path
+from service.ledger.database import database_path
 from service.ledger.ledger import Ledger
 from service.ledger.running import tune_process
 from service.ledger.settings import LedgerSettings
@@ -86,7 +86,7 @@ def _fresh(kind: str) -> Iterator[tuple[LedgerSettings, Store]]:
 
 
 def as_history_grows(passes: int) -> str:
-    """CPU time of equal passes, with chores, and then of a rebuild."""
+    """CPU time of equal passes, with maintenance, and then of a rebuild."""
     with _fresh("SQLite") as (settings, store):
         traffic, seconds = Traffic(store), []
         with closing(Ledger(settings, store)) as ledger:
@@ -95,9 +95,9 @@ def as_history_grows(passes: int) -> str:
                     traffic.flush()
                 start = time.process_time()
                 ledger.refresh()
-                ledger.tidy(0.2)
+                ledger.maintain(0.2)
                 seconds.append(time.process_time() - start)
-        books = books_path(settings.home).stat().st_size / traffic.lists
+        db = database_path(settings.home).stat().st_size / traffic.lists
         archive = sum(path.stat().st_size for path in settings.home.glob("archive/*/*")) / traffic.lists
         start = time.process_time()
         with closing(Ledger(settings, store, rebuild=True)) as ledger:
@@ -114,7 +114,7 @@ def as_history_grows(passes: int) -> str:
     return (
         table(["lists already counted", f"CPU ms for a pass of {size:,}", "lists per CPU second"], rows)
         + f"\n\nA rebuild counts {rebuild:,.0f} lists per CPU second. A list and its feedback take "
-        f"{archive:.0f} bytes in the archive, and {books:.0f} in the books."
+        f"{archive:.0f} bytes in the archive, and {db:.0f} in the database."
     )
 
 

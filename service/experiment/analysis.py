@@ -1,4 +1,4 @@
-"""From a tally to a report: the comparisons, the checks and the verdict."""
+"""From an experiment's stats to a report: the comparisons, the checks and the verdict."""
 
 import math
 from collections.abc import Callable
@@ -28,32 +28,32 @@ MAX_DROPPED = 0.01
 Comparison = Callable[[Estimate, Estimate], Estimate | None]
 
 
-def analyse(tally: ExperimentStats, experiment: Experiment | None) -> Report:
+def analyse(stats: ExperimentStats, experiment: Experiment | None) -> Report:
     """With no experiment, the report has the counts and compares nothing."""
-    arms = [ArmCounts(tally, index) for index in range(len(ARMS))]
-    posted = tally.traced + tally.untraced
+    arms = [ArmCounts(stats, index) for index in range(len(ARMS))]
+    posted = stats.traced + stats.untraced
     report = Report(
         experiment=experiment.name if experiment else None,
         arms={name: arm.figures for name, arm in zip(ARMS, arms, strict=True)},
         posted_clicks=Clicks(
-            matched=tally.matched,
-            late=tally.late,
-            unmatched=tally.traced - tally.matched - tally.late,
-            without_request_id=tally.untraced,
+            matched=stats.matched,
+            late=stats.late,
+            unmatched=stats.traced - stats.matched - stats.late,
+            without_request_id=stats.untraced,
         ),
-        unmatched_share=share(posted - tally.matched, posted),
-        dropped_lists=tally.dropped,
+        unmatched_share=share(posted - stats.matched, posted),
+        dropped_lists=stats.dropped,
         timeline=Timeline(
-            step_seconds=tally.step, arms={name: arm.timeline() for name, arm in zip(ARMS, arms, strict=True)}
+            step_seconds=stats.step, arms={name: arm.timeline() for name, arm in zip(ARMS, arms, strict=True)}
         ),
     )
     if experiment:
         report.design = Design.model_validate(asdict(experiment))
         report.sample_ratio = _sample_ratio(arms, experiment)
         _compare(report, arms, experiment)
-        report.verdict = _verdict(report, experiment, tally)
-        if report.verdict in ("too_early", "inconclusive") and tally.first and tally.last:
-            report.time_to_decision = _time_to_decision(report, experiment, tally.last - tally.first)
+        report.verdict = _verdict(report, experiment, stats)
+        if report.verdict in ("too_early", "inconclusive") and stats.first and stats.last:
+            report.time_to_decision = _time_to_decision(report, experiment, stats.last - stats.first)
     report.summary, report.warnings = wording.summary(report), wording.warnings(report)
     return report
 
@@ -104,9 +104,9 @@ def _events(baseline: int, fair: int) -> int:
     return max(min(baseline, fair), baseline // 4)
 
 
-def _verdict(report: Report, experiment: Experiment, tally: ExperimentStats) -> Verdict:
+def _verdict(report: Report, experiment: Experiment, stats: ExperimentStats) -> Verdict:
     lift, exposure = report.ctr_lift, report.minority_exposure_change
-    if report.sample_ratio.mismatch or tally.dropped > MAX_DROPPED * (tally.lists + tally.dropped):
+    if report.sample_ratio.mismatch or stats.dropped > MAX_DROPPED * (stats.lists + stats.dropped):
         return "invalid"
     if lift.below(-experiment.margin) or exposure.below(0):
         return "harmful"

@@ -1,4 +1,4 @@
-"""One arm's figures, from a tally."""
+"""One arm's figures, from an experiment's stats."""
 
 from itertools import combinations, product
 
@@ -9,7 +9,7 @@ from recsys.data.catalogue import UNKNOWN
 from recsys.metrics.gaps import Cells
 from recsys.metrics.ranking import position_weights
 from service.experiment.intervals import Estimate, Moments
-from service.experiment.report import ArmFigures, Cell, GroupFigures, Point
+from service.experiment.report import ArmMetrics, Cell, GroupMetrics, Point
 from service.experiment.stats import (
     CLICKED,
     ENROLMENTS,
@@ -27,16 +27,16 @@ def share(part: float, whole: float) -> float | None:
 
 
 class ArmCounts:
-    def __init__(self, tally: ExperimentStats, arm: int) -> None:
-        self._tally, self._arm = tally, arm
-        # A fixed order, since the tally's own depends on which list came first.
-        self._groups = sorted(tally.groups, key=lambda name: (name == UNKNOWN, name != tally.majority, name))
+    def __init__(self, stats: ExperimentStats, arm: int) -> None:
+        self._stats, self._arm = stats, arm
+        # A fixed order, since the stored order depends on which list came first.
+        self._groups = sorted(stats.groups, key=lambda name: (name == UNKNOWN, name != stats.majority, name))
         self._known = [name for name in self._groups if name != UNKNOWN]
-        self._index = [tally.groups.index(name) for name in self._groups]
+        self._index = [stats.groups.index(name) for name in self._groups]
         columns = [FIXED + PER_GROUP * group + column for group in self._index for column in range(PER_GROUP)]
         order = [SERVED, ENROLMENTS, *columns]
-        self._moments = Moments(tally.products[arm][np.ix_(order, order)])
-        self._unit = np.eye(tally.width)
+        self._moments = Moments(stats.products[arm][np.ix_(order, order)])
+        self._unit = np.eye(stats.width)
         self.figures = self._figures()
 
     def ctr(self) -> Estimate | None:
@@ -72,7 +72,7 @@ class ArmCounts:
 
     def timeline(self) -> list[Point]:
         rows = (
-            (start, *counts[self._arm].tolist()) for start, counts in sorted(self._tally.timeline.items())
+            (start, *counts[self._arm].tolist()) for start, counts in sorted(self._stats.timeline.items())
         )
         return [
             Point(
@@ -87,21 +87,21 @@ class ArmCounts:
 
     @property
     def _minority(self) -> list[str]:
-        return [name for name in self._known if name != self._tally.majority]
+        return [name for name in self._known if name != self._stats.majority]
 
     def _sum(self, column: int, groups: list[str]) -> Floats:
         """The linear form that adds one column of a user's vector over these groups."""
-        form = np.zeros(self._tally.width)
+        form = np.zeros(self._stats.width)
         form[[FIXED + PER_GROUP * self._groups.index(one) + column for one in groups]] = 1
         return form
 
-    def _figures(self) -> ArmFigures:
-        cells = self._tally.cells[self._arm][self._index]
+    def _figures(self) -> ArmMetrics:
+        cells = self._stats.cells[self._arm][self._index]
         by_position = position_weights(cells.shape[1])
         counts, weights = cells.sum(axis=1), by_position @ cells
         impressions, clicks = counts.sum(axis=0).tolist()
         groups = {
-            name: GroupFigures(
+            name: GroupMetrics(
                 impressions=shown,
                 clicks=clicked,
                 ctr=share(clicked, shown),
@@ -115,9 +115,9 @@ class ArmCounts:
         # From (shown, clicked) to (not clicked, clicked), for the groups that take part in a gap.
         labelled = cells[: len(self._known)] @ np.array([[1, 0], [-1, 1]])
         gaps = Cells(*(by_position**power @ labelled for power in range(3)))
-        users, enrolments = self._tally.products[self._arm, SERVED, :FIXED]
+        users, enrolments = self._stats.products[self._arm, SERVED, :FIXED]
         minority, known = (sum(groups[n].impressions for n in one) for one in (self._minority, self._known))
-        return ArmFigures(
+        return ArmMetrics(
             users=users,
             impressions=impressions,
             clicks=clicks,
@@ -125,7 +125,7 @@ class ArmCounts:
             enrolments=enrolments,
             enrolments_per_user=share(enrolments, users),
             minority_exposure=share(minority, known),
-            suppliers_reached=int(self._tally.suppliers[self._arm]),
+            suppliers_reached=int(self._stats.suppliers[self._arm]),
             delta_eo=gaps.gap(),
             cells=[
                 Cell(

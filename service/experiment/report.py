@@ -7,11 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field
 Verdict = Literal["too_early", "ship", "harmful", "inconclusive", "invalid"]
 
 
-class Figures(BaseModel):
+class ReportModel(BaseModel):
     model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True)
 
 
-class Cell(Figures):
+class Cell(ReportModel):
     """The impressions of one group that were clicked, or those that were not."""
 
     group: str
@@ -21,7 +21,7 @@ class Cell(Figures):
     """The mean of 1 / log2(1 + rank)."""
 
 
-class GroupFigures(Figures):
+class GroupMetrics(ReportModel):
     impressions: int
     clicks: int
     ctr: float | None
@@ -31,7 +31,7 @@ class GroupFigures(Figures):
     """The same, with each impression weighted by its position."""
 
 
-class ArmFigures(Figures):
+class ArmMetrics(ReportModel):
     users: int
     impressions: int
     clicks: int
@@ -44,10 +44,10 @@ class ArmFigures(Figures):
     delta_eo: float | None
     """Online Δ_EO: position weight as the score and the click as the label, among items that were shown."""
     cells: list[Cell]
-    groups: dict[str, GroupFigures]
+    groups: dict[str, GroupMetrics]
 
 
-class Interval(Figures):
+class Interval(ReportModel):
     """fair_cda against baseline: 95%, valid at every look. It has no bounds until there is enough data."""
 
     estimate: float | None = None
@@ -61,7 +61,7 @@ class Interval(Figures):
         return self.high is not None and self.high < line
 
 
-class SampleRatio(Figures):
+class SampleRatio(ReportModel):
     """The fair arm's share of the users."""
 
     expected: float | None = None
@@ -70,7 +70,7 @@ class SampleRatio(Figures):
     mismatch: bool = False
 
 
-class Clicks(Figures):
+class Clicks(ReportModel):
     """What became of the clicks that were posted, with repeats dropped."""
 
     matched: int = 0
@@ -79,14 +79,14 @@ class Clicks(Figures):
     without_request_id: int = 0
 
 
-class Decision(Figures):
+class Decision(ReportModel):
     """When the intervals would settle the question, if the estimates and the flow of new users held."""
 
     users: int | None = None
     days: float | None = None
 
 
-class Point(Figures):
+class Point(ReportModel):
     """One arm's counts for the lists that were served in one step of time."""
 
     time: int
@@ -96,12 +96,12 @@ class Point(Figures):
     minority_exposure: float | None
 
 
-class Timeline(Figures):
+class Timeline(ReportModel):
     step_seconds: int
     arms: dict[str, list[Point]]
 
 
-class Design(Figures):
+class Design(ReportModel):
     started: float
     stopped: float | None
     weights: tuple[float, float]
@@ -111,13 +111,13 @@ class Design(Figures):
     planned_users: int
 
 
-class Report(Figures):
+class Report(ReportModel):
     experiment: str | None
     verdict: Verdict = "too_early"
     summary: str = ""
     warnings: list[str] = Field(default_factory=list)
     design: Design | None = None
-    arms: dict[str, ArmFigures]
+    arms: dict[str, ArmMetrics]
     ctr_lift: Interval = Field(default_factory=Interval)
     """Relative: −0.02 is a CTR 2% below the baseline's."""
     enrolment_lift: Interval = Field(default_factory=Interval)
@@ -138,7 +138,7 @@ class Report(Figures):
         return sum(arm.users for arm in self.arms.values())
 
 
-class Past(Figures):
+class Past(ReportModel):
     """An earlier experiment. `/experiment?name=` has all its figures."""
 
     experiment: str

@@ -7,7 +7,7 @@ from pydantic import Field
 from service.experiment.analysis import analyse
 from service.experiment.control import read_plan
 from service.experiment.plan import Plan
-from service.experiment.report import Figures, Past, Report, Status
+from service.experiment.report import Past, Report, ReportModel, Status
 from service.experiment.stats import ExperimentStats
 from service.experiment.wording import duration
 from service.records import pack, unpack
@@ -18,14 +18,14 @@ STALE_AFTER = 30
 """Seconds."""
 
 
-class Retrains(Figures):
+class Retrains(ReportModel):
     """When the nightly job last succeeded and last failed, in Unix seconds."""
 
     succeeded: float | None = None
     failed: float | None = None
 
 
-class Snapshot(Figures):
+class Snapshot(ReportModel):
     as_of: float
     latest: Report
     outside: Report
@@ -35,7 +35,7 @@ class Snapshot(Figures):
     archive_bytes: int = 0
 
 
-def put_figures(store: Store, key: str, figures: Figures) -> None:
+def put_model(store: Store, key: str, figures: ReportModel) -> None:
     store.put(key, pack(figures.model_dump()))
 
 

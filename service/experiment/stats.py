@@ -12,7 +12,7 @@ from recsys.arrays import Floats, Ints
 from service.experiment.plan import ARMS
 
 OUTSIDE = ""
-"""The name of the tally for users who are in no experiment."""
+"""The name of the stats of users who are in no experiment."""
 
 # A user's vector: SERVED (0 or 1), ENROLMENTS, then for each group the four PER_GROUP columns.
 SERVED, ENROLMENTS, FIXED = 0, 1, 2

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from recsys.release.model import BASELINE, FAIR
-from service.experiment.report import ArmFigures, Design, Interval, Report
+from service.experiment.report import ArmMetrics, Design, Interval, Report
 
 HEADLINES = {
     "too_early": "Too early to say",
@@ -76,7 +76,7 @@ def design(chosen: Design) -> str:
 def comparison_rows(report: Report) -> list[tuple[str, str, str, str]]:
     """A label, the baseline's figure, the fair arm's, and the change where it has an interval."""
 
-    def row(label: str, text: Callable[[ArmFigures], str], moved: str = "") -> tuple[str, str, str, str]:
+    def row(label: str, text: Callable[[ArmMetrics], str], moved: str = "") -> tuple[str, str, str, str]:
         return label, text(report.arms[BASELINE]), text(report.arms[FAIR]), moved
 
     return [

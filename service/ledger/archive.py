@@ -1,9 +1,9 @@
-"""The archive's files: immutable Parquet segments. Only those that the books list are part of it."""
+"""The archive's files: immutable Parquet segments. Only those that the database lists are part of it."""
 
 import fcntl
 import secrets
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from recsys.errors import FaircdaError
 from recsys.files import replacing
 from service.errors import FormatError
 from service.experiment.wording import moment
-from service.ledger.database import Segment
+from service.ledger.database import LedgerDb, Segment, database_path
 
 FORMAT = 1
 LISTS, FEEDBACK, LOSSES = "lists", "feedback", "losses"
@@ -78,7 +78,7 @@ class Archive(NamedTuple):
         return table if columns else table.cast(SCHEMAS[segment.kind])
 
     def found(self) -> list[Segment]:
-        """Every whole file, for books that were lost."""
+        """Every whole file, for when the database was lost."""
         segments = []
         for kind in SCHEMAS:
             for path in (self.root / kind).glob("[!.]*.parquet"):
@@ -133,3 +133,18 @@ class Archive(NamedTuple):
                 f"{path}: cannot read this part of the archive ({error}). Restore it from a backup, "
                 "or delete it and run `faircda ledger --rebuild`."
             ) from error
+
+
+@contextmanager
+def archived(home: Path) -> Iterator[list[Segment]]:
+    """For readers in other processes: the segments, oldest first. Their files stay until the block ends."""
+    archive = Archive(home)
+    if not archive.root.exists():
+        yield []
+        return
+    with archive.reading():
+        segments = None
+        if database_path(home).exists():
+            with closing(LedgerDb(home)) as db:
+                segments = db.segments() if db.exists else None
+        yield sorted(archive.found(), key=lambda one: one.first) if segments is None else segments

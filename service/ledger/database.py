@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import orjson
 
@@ -28,96 +28,118 @@ class Segment(NamedTuple):
     bytes: int
 
 
+_STATE_KEYS = {
+    "cursors": "cursors",
+    "archive_bytes": "archive_bytes",
+    "horizon": "horizon",
+    "expired": "expired",
+    "frozen": "frozen",
+    "erased": "erased",
+    "secret": "secret",
+}
+"""The stored key of each field of LedgerState. A field may be renamed; its key may not."""
+
+
 @dataclass
-class State:
+class LedgerState:
     cursors: dict[str, str] = field(default_factory=dict)
     archive_bytes: int = 0
     horizon: float = 0
-    """Lists from before this time may have left the books."""
+    """Lists from before this time may have left the database."""
     expired: float = 0
     """Events up to this time may have left the archive."""
     frozen: list[str] = field(default_factory=list)
-    """During a rebuild: the tallies to keep, because some of their events have expired."""
+    """During a rebuild: the experiments whose stats are kept, because some of their events have expired."""
     erased: int = 0
     """The tombstones that the last complete pass applied."""
     secret: str | None = None
     """While users are being forgotten: the key of their new ids. Nothing links old to new once it is gone."""
 
+    def encode(self) -> str:
+        return json.dumps({key: getattr(self, name) for key, name in _STATE_KEYS.items()})
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return cls(**{_STATE_KEYS[key]: value for key, value in json.loads(text).items()})
+
     def cursor(self, topic: str) -> Cursor | None:
         return Cursor.parse(self.cursors[topic]) if topic in self.cursors else None
 
 
-def books_path(home: Path) -> Path:
+def database_path(home: Path) -> Path:
     return home / "ledger" / "books.sqlite"
 
 
 class LedgerDb:
     def __init__(self, home: Path) -> None:
-        self.path = books_path(home)
+        self.path = database_path(home)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
-        (found,) = self.db.execute("PRAGMA user_version").fetchone()
+        self._connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+        self.execute, self.executemany = self._connection.execute, self._connection.executemany
+        (found,) = self.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
             raise FormatError(
                 f"{self.path}: format {found}, and this version reads {FORMAT}. Upgrade faircda."
             )
         self.exists = bool(found)
         # FULL, because the store is trimmed on the strength of a commit.
-        self.db.executescript(
+        self._connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA cache_size = -65536;"
             "PRAGMA wal_autocheckpoint = 16384; PRAGMA journal_size_limit = 134217728"
         )
-        self.state = State(**json.loads(self.value("SELECT document FROM state"))) if self.exists else State()
+        self.state = (
+            LedgerState.decode(self.value("SELECT document FROM state")) if self.exists else LedgerState()
+        )
 
     def create(self, uncounted: Iterable[Segment]) -> None:
         schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
-        self.db.execute("PRAGMA journal_mode = WAL")
-        self.db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}")
-        with self.db:
+        self.execute("PRAGMA journal_mode = WAL")
+        self._connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}")
+        with self._connection:
             for segment in uncounted:
                 self.list_segment(segment, counted=False)
-            self.db.execute("INSERT INTO state VALUES (?)", (json.dumps(vars(self.state)),))
+            self.execute("INSERT INTO state VALUES (?)", (self.state.encode(),))
         self.exists = True
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """After a failure, what is in memory is ahead of the file: the process must end."""
-        self.db.execute("BEGIN IMMEDIATE")
-        with self.db:
+        self.execute("BEGIN IMMEDIATE")
+        with self._connection:
             yield
-            self.db.execute("UPDATE state SET document = ?", (json.dumps(vars(self.state)),))
+            self.execute("UPDATE state SET document = ?", (self.state.encode(),))
 
     def value(self, query: str, *values: Any) -> Any:
-        return self.db.execute(query, values).fetchone()[0]
+        return self.execute(query, values).fetchone()[0]
 
-    def among(self, query: str, keys: Sequence[Any], *values: Any) -> list[Any]:
+    def with_keys(self, query: str, keys: Sequence[Any], *values: Any) -> list[Any]:
         """The rows of a query in which `{keys}` stands for these keys, after any other parameters."""
         text = query.format(keys="(SELECT value FROM json_each(?))")
-        return self.db.execute(text, (*values, orjson.dumps(keys).decode())).fetchall()
+        return self.execute(text, (*values, orjson.dumps(keys).decode())).fetchall()
 
     def first_seen(self, keys: Sequence[str], times: Sequence[float]) -> list[int]:
         """Note these keys, and give the places of those that are new."""
-        places = first_places(keys, self.among("SELECT key FROM seen WHERE key IN {keys}", keys))
-        self.db.executemany(
-            "INSERT INTO seen VALUES (?, ?)", sorted((keys[i], int(times[i])) for i in places)
-        )
+        places = first_places(keys, self.with_keys("SELECT key FROM seen WHERE key IN {keys}", keys))
+        self.executemany("INSERT INTO seen VALUES (?, ?)", sorted((keys[i], int(times[i])) for i in places))
         return places
 
     def segments(self, where: str = "1", *values: Any) -> list[Segment]:
         """Oldest first."""
-        query = f"SELECT {', '.join(Segment._fields)} FROM segments WHERE {where} ORDER BY +first, +name"
-        return [Segment(*row) for row in self.db.execute(query, values)]
+        query = (
+            f"SELECT name, kind, rows, first, last, bytes FROM segments WHERE {where} ORDER BY +first, +name"
+        )
+        return [Segment(*row) for row in self.execute(query, values)]
 
     def list_segment(self, segment: Segment, *, counted: bool = True) -> None:
-        self.db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)", (*segment, counted))
+        self.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)", (*segment, counted))
         self.state.archive_bytes += segment.bytes
 
     def unlist_segments(self, segments: Sequence[Segment]) -> None:
-        self.among("DELETE FROM segments WHERE name IN {keys}", [one.name for one in segments])
+        self.with_keys("DELETE FROM segments WHERE name IN {keys}", [one.name for one in segments])
         self.state.archive_bytes -= sum(one.bytes for one in segments)
 
     def close(self) -> None:
-        self.db.close()
+        self._connection.close()
 
 
 def first_places(keys: Sequence[str], known: Iterable[tuple[str]]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Taking forgotten users' ids out of the archive and the books. Their counts stay, under random ids."""
+"""Taking forgotten users' ids out of the archive and the database. Their counts stay, under random ids."""
 
 import hashlib
 import secrets
@@ -14,25 +14,25 @@ from service.ledger.ingest import event_keys, matching, user_keys
 from service.ledger.maintenance import SegmentIndex, Steps
 
 
-def rename_forgotten(shelf: SegmentIndex, forgotten: Callable[[str], bool]) -> Steps:
+def rename_forgotten(index: SegmentIndex, forgotten: Callable[[str], bool]) -> Steps:
     """Rewrite each segment that names one. After a crash, the stored secret gives the same new ids."""
-    books = shelf.books
-    with books.transaction():
-        books.state.secret = books.state.secret or secrets.token_hex(16)
-    secret = bytes.fromhex(books.state.secret)
+    db = index.db
+    with db.transaction():
+        db.state.secret = db.state.secret or secrets.token_hex(16)
+    secret = bytes.fromhex(db.state.secret)
 
     def alias(text: str) -> str:
         return "forgotten-" + hashlib.blake2b(text.encode(), key=secret, digest_size=16).hexdigest()
 
-    for segment in books.segments("kind != ?", LOSSES):
-        theirs = matching(shelf.archive.read(segment, ["user_id"])["user_id"], forgotten).combine_chunks()
+    for segment in db.segments("kind != ?", LOSSES):
+        theirs = matching(index.archive.read(segment, ["user_id"])["user_id"], forgotten).combine_chunks()
         if theirs.true_count:
-            table = shelf.archive.read(segment)
-            with books.transaction():
-                _rename_in_books(books, segment.kind, table.filter(theirs), alias)
-                shelf.replace([segment], _renamed(segment.kind, table, theirs, alias))
+            table = index.archive.read(segment)
+            with db.transaction():
+                _rename_in_database(db, segment.kind, table.filter(theirs), alias)
+                index.replace([segment], _renamed(segment.kind, table, theirs, alias))
         yield
-    while not shelf.sweep():
+    while not index.sweep():
         yield
 
 
@@ -56,13 +56,13 @@ def _renamed(kind: str, table: pa.Table, theirs: pa.Array, alias: Callable[[str]
     return table
 
 
-def _rename_in_books(books: LedgerDb, kind: str, rows: pa.Table, alias: Callable[[str], str]) -> None:
+def _rename_in_database(db: LedgerDb, kind: str, rows: pa.Table, alias: Callable[[str], str]) -> None:
     user_ids = rows["user_id"].to_pylist()
     keys = (user_keys(map(alias, user_ids)).tolist(), user_keys(user_ids).tolist())
     in_experiment = set(zip(*keys, rows["experiment"].to_pylist(), strict=True))
-    books.db.executemany("UPDATE users SET user = ? WHERE user = ? AND experiment = ?", in_experiment)
+    db.executemany("UPDATE users SET user = ? WHERE user = ? AND experiment = ?", in_experiment)
     in_list = zip(*keys, rows["request_id"].to_pylist(), strict=True)
     table = "pending" if kind == FEEDBACK else "lists"
-    books.db.executemany(f"UPDATE {table} SET user = ? WHERE user = ? AND request_id = ?", in_list)
+    db.executemany(f"UPDATE {table} SET user = ? WHERE user = ? AND request_id = ?", in_list)
     if kind == FEEDBACK:
-        books.among("DELETE FROM seen WHERE key IN {keys}", event_keys(rows))
+        db.with_keys("DELETE FROM seen WHERE key IN {keys}", event_keys(rows))

@@ -85,7 +85,7 @@ def identities(feedback: pa.Table) -> pa.ChunkedArray:
 
 
 def event_keys(feedback: pa.Table) -> list[str]:
-    """Short keys for the books. A list's events start with its time, which keeps their writes together."""
+    """Short keys for the database. A list's events start with its time, which keeps their writes together."""
     return [
         ("" if identity[0] == " " else identity[:10])
         + hashlib.blake2b(f"{len(user_id)} {user_id}{identity}".encode(), digest_size=10).hexdigest()

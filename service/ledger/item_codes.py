@@ -12,15 +12,15 @@ CODE = np.dtype("<i4")
 
 
 class ItemCodes:
-    def __init__(self, books: LedgerDb) -> None:
-        self._books = books
-        self._offers: list[tuple[str, str, str]] = books.db.execute(
+    def __init__(self, db: LedgerDb) -> None:
+        self._db = db
+        self._items: list[tuple[str, str, str]] = db.execute(
             'SELECT item, supplier, "group" FROM offers ORDER BY code'
         ).fetchall()
-        self._codes = {offer: code for code, offer in enumerate(self._offers)}
+        self._codes = {item: code for code, item in enumerate(self._items)}
 
     def __getitem__(self, code: int) -> tuple[str, str, str]:
-        return self._offers[code]
+        return self._items[code]
 
     def encode(self, lists: pa.Table) -> Ints:
         """The codes of all the lists' items, end to end."""
@@ -29,19 +29,19 @@ class ItemCodes:
         for places, values in map(distinct, columns):
             key = key * len(values) + places
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-        offers = zip(*(column.take(first).to_pylist() for column in columns), strict=True)
-        return np.fromiter(map(self._code, offers), CODE, len(first))[inverse]
+        items = zip(*(column.take(first).to_pylist() for column in columns), strict=True)
+        return np.fromiter(map(self._code, items), CODE, len(first))[inverse]
 
-    def _code(self, offer: tuple[str, str, str]) -> int:
-        if (code := self._codes.get(offer)) is None:
-            code = self._codes[offer] = len(self._offers)
-            self._offers.append(offer)
-            self._books.db.execute("INSERT INTO offers VALUES (?, ?, ?, ?)", (code, *offer))
+    def _code(self, item: tuple[str, str, str]) -> int:
+        if (code := self._codes.get(item)) is None:
+            code = self._codes[item] = len(self._items)
+            self._items.append(item)
+            self._db.execute("INSERT INTO offers VALUES (?, ?, ?, ?)", (code, *item))
         return code
 
     def position(self, codes: bytes, item_id: str) -> tuple[int, int] | None:
         """Where a stored list has this item, and its code."""
         for position, code in enumerate(np.frombuffer(codes, CODE).tolist()):
-            if self._offers[code][0] == item_id:
+            if self._items[code][0] == item_id:
                 return position, code
         return None

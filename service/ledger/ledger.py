@@ -10,14 +10,14 @@ from service import records
 from service.experiment.plan import Plan
 from service.ledger import ingest
 from service.ledger.archive import FEEDBACK, LISTS, LOSSES, Archive
-from service.ledger.counting import Counter
+from service.ledger.counting import EventCounter
 from service.ledger.database import LedgerDb
 from service.ledger.forgetting import rename_forgotten
 from service.ledger.home import LedgerHome
 from service.ledger.maintenance import DAY, SegmentIndex, Steps, compact, expire
 from service.ledger.publishing import Publisher
 from service.ledger.rebuild import clear_counts, count_uncounted
-from service.ledger.releases import Releases
+from service.ledger.releases import ReleaseFacts
 from service.ledger.retrains import read_retrains
 from service.ledger.settings import LedgerSettings
 from service.settings import MB
@@ -31,7 +31,7 @@ COMPACT_EVERY = 10
 FORGET_AFTER = 1
 """Seconds from seeing a tombstone to acting on it, in which the user's last events arrive."""
 REST = 20
-"""A costly chore waits this many times its last duration before it runs again, and at most a day."""
+"""A costly task waits this many times its last duration before it runs again, and at most a day."""
 
 
 @dataclass
@@ -60,22 +60,22 @@ class Ledger:
 
     def __init__(self, settings: LedgerSettings, store: Store, *, rebuild: bool = False) -> None:
         self._settings, self._store = settings, store
-        self._home, self._releases = LedgerHome(settings.home), Releases(settings.home)
-        self._books, archive = LedgerDb(settings.home), Archive(settings.home)
-        if not self._books.exists:
-            self._books.create(archive.found())
+        self._home, self._releases = LedgerHome(settings.home), ReleaseFacts(settings.home)
+        self._db, archive = LedgerDb(settings.home), Archive(settings.home)
+        if not self._db.exists:
+            self._db.create(archive.found())
         elif rebuild:
-            clear_counts(self._books, archive, self._home.kept_plan())
-        self._shelf = SegmentIndex(self._books, archive)
-        count_uncounted(self._shelf)
-        self._counter = Counter(self._books)
+            clear_counts(self._db, archive, self._home.kept_plan())
+        self._index = SegmentIndex(self._db, archive)
+        count_uncounted(self._index)
+        self._counter = EventCounter(self._db)
         self._publisher = Publisher(store, self._counter)
         self._plan, self._changes = Plan(), Changes()
         self._erased: Changes | None = None
         """The users whose ids have left the archive, or are leaving it. No more of their events may enter."""
         self._epoch: str | None = None
-        self._as_of = self._books.state.horizon
-        self._chore: Steps | None = None
+        self._as_of = self._db.state.horizon
+        self._task: Steps | None = None
         self._due = dict.fromkeys(("checkpoint", "compact", "expire", "forget"), 0.0)
         self._tombstone_seen: float | None = None
 
@@ -85,7 +85,7 @@ class Ledger:
         now = time.time()
         # Feedback first: the lists of its clicks are then in the same pass, so few clicks have to wait.
         unread = {
-            topic: read_next(self._store, topic, self._books.state.cursor(topic))
+            topic: read_next(self._store, topic, self._db.state.cursor(topic))
             for topic in (records.FEEDBACK, records.SERVED)
         }
         # An unchanged plan keeps its table of buckets.
@@ -94,20 +94,20 @@ class Ledger:
         self._commit(unread, now)
         retrains = read_retrains(self._settings.home)
         try:
-            self._publisher.publish(self._plan, self._as_of, retrains, self._books.state.archive_bytes)
+            self._publisher.publish(self._plan, self._as_of, retrains, self._db.state.archive_bytes)
         finally:
             # A Redis that is out of memory refuses the snapshot, and only this makes room for it.
             self._trim()
         self._releases.cache(self._store)
         return any(one.more for one in unread.values())
 
-    def tidy(self, seconds: float) -> bool:
-        """Work on chores for one step, and for more while this time lasts. Says whether any are left."""
+    def maintain(self, seconds: float) -> bool:
+        """Do maintenance for one step, and for more while this time lasts. Says whether any are left."""
         deadline = time.monotonic() + seconds
-        while chore := self._chore or self._next_chore():
-            self._chore = chore if next(chore, self) is None else None
+        while task := self._task or self._next_task():
+            self._task = task if next(task, self) is None else None
             # Forgetting cannot end while a job reads replaced files, so do not spin on that.
-            if not self._shelf.sweep() or time.monotonic() > deadline:
+            if not self._index.sweep() or time.monotonic() > deadline:
                 return True
         return self._tombstone_seen is not None
 
@@ -117,14 +117,14 @@ class Ledger:
             self._releases.start_default(self._store)
 
     def close(self) -> None:
-        self._books.close()
+        self._db.close()
 
     def _catch_up_with_store(self) -> None:
-        store, state = self._store, self._books.state
+        store, state = self._store, self._db.state
         self._home.claim(store)
         if (epoch := store.span(records.FEEDBACK).epoch) != self._epoch:
             self._home.restore_checkpoint(store)
-            self._counter.changed.update(self._counter.tallies)
+            self._counter.changed.update(self._counter.stats)
             self._publisher, self._epoch = Publisher(store, self._counter), epoch
         preserve(store, self._settings.home)
         self._changes.refresh(store)
@@ -136,7 +136,7 @@ class Ledger:
     def _commit(self, unread: dict[str, Unread], now: float) -> None:
         served = [records.decode_served(one) for one in unread[records.SERVED].records]
         feedback = map(records.decode_feedback, unread[records.FEEDBACK].records)
-        settings, state = self._settings, self._books.state
+        settings, state = self._settings, self._db.state
         tables = {
             LISTS: ingest.list_rows(served, self._releases.majority, settings.impressions == "reported"),
             FEEDBACK: ingest.feedback_rows(feedback, self._plan, settings),
@@ -160,9 +160,9 @@ class Ledger:
             }
         tables[LOSSES] = ingest.loss_rows(losses, self._plan, now)
 
-        with self._books.transaction():
+        with self._db.transaction():
             for kind, table in self._counter.count(tables).items():
-                self._books.list_segment(self._shelf.archive.write(kind, table))
+                self._db.list_segment(self._index.archive.write(kind, table))
             # By logged times, so that a ledger which was down still matches the clicks of that spell.
             logged = min(self._as_of, max(pc.max(times).as_py() or 0 for times in reached.values()))
             horizon = logged - settings.attribution_hours * 3600 - ingest.SKEW
@@ -170,7 +170,7 @@ class Ledger:
             state.cursors = cursors
 
     def _trim(self, *, force: bool = False) -> None:
-        store, state = self._store, self._books.state
+        store, state = self._store, self._db.state
         served, feedback = state.cursor(records.SERVED), state.cursor(records.FEEDBACK)
         if served:
             store.trim(records.SERVED, served)
@@ -180,30 +180,30 @@ class Ledger:
             self._home.keep_checkpoint(store)
             self._rest("checkpoint", began)
 
-    def _rest(self, chore: str, began: float) -> None:
-        self._due[chore] = time.time() + min(REST * (time.time() - began), DAY)
+    def _rest(self, task: str, began: float) -> None:
+        self._due[task] = time.time() + min(REST * (time.time() - began), DAY)
 
-    def _next_chore(self) -> Steps | None:
+    def _next_task(self) -> Steps | None:
         now, due = time.time(), self._due
         if self._tombstone_seen and self._as_of >= max(self._tombstone_seen + FORGET_AFTER, due["forget"]):
             return self._forget()
         if now >= due["compact"]:
             due["compact"] = now + COMPACT_EVERY
-            return compact(self._shelf, now)
+            return compact(self._index, now)
         if now >= due["expire"]:
             due["expire"] = now + DAY
-            return expire(self._shelf, self._plan, self._settings.retention_days, now)
+            return expire(self._index, self._plan, self._settings.retention_days, now)
         return None
 
     def _forget(self) -> Steps:
-        began, state = time.time(), self._books.state
+        began, state = time.time(), self._db.state
         self._erased = erased = Changes.read(self._store)
-        yield from rename_forgotten(self._shelf, erased.forgotten)
+        yield from rename_forgotten(self._index, erased.forgotten)
         self._trim(force=True)
         self._store.scrub()
-        with self._books.transaction():
+        with self._db.transaction():
             state.erased, state.secret = erased.tombstones, None
-        self._books.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         self._tombstone_seen = None
         self._rest("forget", began)
 

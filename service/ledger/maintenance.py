@@ -1,4 +1,4 @@
-"""Keeping the archive and the books small. Each chore yields between short steps, so counting goes on."""
+"""Keeping the archive and the database small. Each task yields between short steps, so counting goes on."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,16 +24,16 @@ Steps = Iterator[None]
 class SegmentIndex:
     """Changes to the list of segments. Replaced files are deleted once no job is reading them."""
 
-    def __init__(self, books: LedgerDb, archive: Archive) -> None:
-        self.books, self.archive = books, archive
-        self._unlisted = archive.unlisted({one.name for one in books.segments()})
+    def __init__(self, db: LedgerDb, archive: Archive) -> None:
+        self.db, self.archive = db, archive
+        self._unlisted = archive.unlisted({one.name for one in db.segments()})
 
     def replace(self, old: Sequence[Segment], table: pa.Table | None = None) -> None:
         """Call it in a transaction, and `sweep` after that."""
-        self.books.unlist_segments(old)
+        self.db.unlist_segments(old)
         self._unlisted += (one.name for one in old)
         if table is not None:
-            self.books.list_segment(self.archive.write(old[0].kind, table))
+            self.db.list_segment(self.archive.write(old[0].kind, table))
 
     def sweep(self) -> bool:
         """Whether the disk now holds listed segments alone."""
@@ -42,10 +42,10 @@ class SegmentIndex:
         return not self._unlisted
 
 
-def compact(shelf: SegmentIndex, now: float) -> Steps:
+def compact(index: SegmentIndex, now: float) -> Steps:
     """Merge small segments of one day: today's when FAN_IN are of like size, and earlier days' all."""
     piles: dict[tuple[str, float, int], list[Segment]] = defaultdict(list)
-    for segment in shelf.books.segments("rows < ?", SEGMENT_ROWS // 2):
+    for segment in index.db.segments("rows < ?", SEGMENT_ROWS // 2):
         day = segment.first // DAY
         tier = (segment.rows.bit_length() + 3) // 4 if day >= now // DAY else 0
         piles[segment.kind, day, tier].append(segment)
@@ -54,9 +54,9 @@ def compact(shelf: SegmentIndex, now: float) -> Steps:
             continue
         for merged in runs(pile):
             if len(merged) > 1:
-                table = pa.concat_tables(map(shelf.archive.read, merged))
-                with shelf.books.transaction():
-                    shelf.replace(merged, table)
+                table = pa.concat_tables(map(index.archive.read, merged))
+                with index.db.transaction():
+                    index.replace(merged, table)
                 yield
 
 
@@ -74,25 +74,25 @@ def runs(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
         yield run
 
 
-def expire(shelf: SegmentIndex, plan: Plan, retention_days: float, now: float) -> Steps:
+def expire(index: SegmentIndex, plan: Plan, retention_days: float, now: float) -> Steps:
     """Drop old events, though none of the running experiment's, and the keys of old repeats."""
-    books = shelf.books
+    db = index.db
     before = min(now - retention_days * DAY, plan.running.started if plan.running else now)
-    if old := books.segments("last < ?", before):
-        with books.transaction():
-            shelf.replace(old)
-            books.state.expired = max(books.state.expired, *(one.last for one in old))
+    if old := db.segments("last < ?", before):
+        with db.transaction():
+            index.replace(old)
+            db.state.expired = max(db.state.expired, *(one.last for one in old))
         yield
     for experiment in plan.experiments:
         if experiment.stopped and experiment.stopped < before:
-            with books.transaction():
-                books.db.execute("DELETE FROM users WHERE experiment = ?", (experiment.name,))
+            with db.transaction():
+                db.execute("DELETE FROM users WHERE experiment = ?", (experiment.name,))
             yield
     start = ""
     step = "SELECT max(key) FROM (SELECT key FROM seen WHERE key > ? ORDER BY key LIMIT ?)"
-    while end := books.value(step, start, KEYS_IN_A_STEP):
-        with books.transaction():
-            books.db.execute(
+    while end := db.value(step, start, KEYS_IN_A_STEP):
+        with db.transaction():
+            db.execute(
                 "DELETE FROM seen WHERE key > ? AND key <= ? AND time < ?", (start, end, now - REPEAT_MEMORY)
             )
         start = end

@@ -1,13 +1,13 @@
-"""Turning the tallies into the snapshot. A report is worked out again only if its inputs changed."""
+"""Turning the stats into the snapshot. A report is worked out again only if its inputs changed."""
 
 from dataclasses import dataclass, field
 
 from service.experiment.analysis import analyse
 from service.experiment.plan import Experiment, Plan
 from service.experiment.report import Past, Report
-from service.experiment.snapshot import RESULT, SNAPSHOT, Retrains, Snapshot, put_figures
+from service.experiment.snapshot import RESULT, SNAPSHOT, Retrains, Snapshot, put_model
 from service.experiment.stats import OUTSIDE, ExperimentStats
-from service.ledger.counting import Counter
+from service.ledger.counting import EventCounter
 from service.store.contract import Store
 
 HEARTBEAT = 2
@@ -17,7 +17,7 @@ HEARTBEAT = 2
 @dataclass
 class Publisher:
     store: Store
-    counter: Counter
+    counter: EventCounter
     _reports: dict[str, tuple[Experiment | None, Report]] = field(default_factory=dict)
     _stored: dict[str, Report] = field(default_factory=dict)
     _last: Snapshot | None = None
@@ -30,7 +30,7 @@ class Publisher:
         for experiment in reversed(plan.experiments[:-1]):
             report = self._report(experiment)
             if self._stored.get(experiment.name) is not report:
-                put_figures(self.store, RESULT + experiment.name, report)
+                put_model(self.store, RESULT + experiment.name, report)
                 self._stored[experiment.name] = report
             past.append(Past.model_validate(report, from_attributes=True))
         snapshot = Snapshot(
@@ -47,7 +47,7 @@ class Publisher:
             or abs(as_of - last.as_of) >= HEARTBEAT
             or snapshot != last.model_copy(update={"as_of": as_of})
         ):
-            put_figures(self.store, SNAPSHOT, snapshot)
+            put_model(self.store, SNAPSHOT, snapshot)
             self._last = snapshot
 
     def _report(self, experiment: Experiment | None) -> Report:
@@ -55,6 +55,6 @@ class Publisher:
         if name not in self._reports or self._reports[name][0] != experiment:
             self._reports[name] = (
                 experiment,
-                analyse(self.counter.tallies.get(name) or ExperimentStats(), experiment),
+                analyse(self.counter.stats.get(name) or ExperimentStats(), experiment),
             )
         return self._reports[name][1]

@@ -14,7 +14,7 @@ from service.state.release_cache import cache_live
 from service.store.contract import Store
 
 
-class Releases:
+class ReleaseFacts:
     """A release that is damaged or was pruned must not stop the counting."""
 
     def __init__(self, home: Path) -> None:

@@ -20,7 +20,7 @@ from service.store.opening import open_store
 
 INTERVAL = 0.5
 """Seconds between passes while the ledger keeps up."""
-CHORE_SECONDS = 0.2
+MAINTENANCE_SECONDS = 0.2
 DRAIN_SECONDS = 5
 
 
@@ -32,7 +32,7 @@ def tune_process() -> None:
 
 
 def count_once(settings: LedgerSettings, *, rebuild: bool = False, takeover: bool = False) -> None:
-    """Count what is waiting, do the chores that are due, and return."""
+    """Count what is waiting, do the maintenance that is due, and return."""
     tune_process()
     home = LedgerHome(settings.home)
     with home.held() as held, open_store(settings) as store:
@@ -40,7 +40,7 @@ def count_once(settings: LedgerSettings, *, rebuild: bool = False, takeover: boo
             raise _already_running(settings)
         home.claim(store, takeover=takeover)
         with closing(Ledger(settings, store, rebuild=rebuild)) as ledger:
-            while ledger.refresh() | ledger.tidy(CHORE_SECONDS):
+            while ledger.refresh() | ledger.maintain(MAINTENANCE_SECONDS):
                 time.sleep(0.01)
 
 
@@ -69,7 +69,7 @@ def _loop(settings: LedgerSettings, stop: threading.Event) -> None:
                     store.check()
                 behind = ledger.refresh()
                 ledger.start_default()
-                ledger.tidy(0 if behind else CHORE_SECONDS)
+                ledger.maintain(0 if behind else MAINTENANCE_SECONDS)
                 if not reachable:
                     log.info("The ledger is counting into %s.", settings.home)
                 reachable = True

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from recsys.errors import InputError
-from service.ledger.archive import FEEDBACK, LISTS, SCHEMAS, Archive
-from service.ledger.reading import archived
+from service.ledger.archive import FEEDBACK, LISTS, SCHEMAS, Archive, archived
 
 
 def supplier_counts(home: Path, supplier: str, items: Collection[str], since: float) -> pa.Table:

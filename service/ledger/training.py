@@ -6,16 +6,15 @@ import pyarrow.compute as pc
 
 from service import records
 from service.experiment.plan import Plan
-from service.ledger.archive import FEEDBACK, Archive
+from service.ledger.archive import FEEDBACK, Archive, archived
 from service.ledger.ingest import feedback_rows, identities
 from service.ledger.ledger import read_next
-from service.ledger.reading import archived
 from service.ledger.settings import LedgerSettings
 from service.store.contract import Cursor, Store
 
 
 def all_feedback(settings: LedgerSettings, store: Store) -> tuple[pa.Table, Cursor | None]:
-    """The events, as `handover.Feedback` has them, and the cursor that they reach."""
+    """The events, as `serving_state.Feedback` has them, and the cursor that they reach."""
     # The log first: whatever the ledger trims meanwhile is in the archive by then.
     recent, cursor, more = [], None, True
     while more:

@@ -1,4 +1,4 @@
-"""Simulated users who differ widely, put straight into a tally."""
+"""Simulated users who differ widely, put straight into an experiment's stats."""
 
 import numpy as np
 
@@ -9,22 +9,22 @@ K = 4
 WEIGHTS = np.rint(position_weights(K) * WEIGHT_UNIT).astype(np.int64)
 
 
-def tally_of(arm, shown, clicked, enrolments=0, groups=("majority", "minority")):
+def stats_of(arm, shown, clicked, enrolments=0, groups=("majority", "minority")):
     """`shown` and `clicked` are [user, group, position]. A user who was shown nothing was not served."""
-    tally = ExperimentStats(majority=groups[0])
+    stats = ExperimentStats(majority=groups[0])
     for name in groups:
-        tally.group_index(name)
-    vectors = np.zeros((len(arm), tally.width), np.int64)
+        stats.group_index(name)
+    vectors = np.zeros((len(arm), stats.width), np.int64)
     vectors[:, 0], vectors[:, 1] = shown.any(axis=(1, 2)), enrolments
     weights = WEIGHTS[: shown.shape[2]]
     for column, values in enumerate([shown.sum(2), shown @ weights, clicked.sum(2), clicked @ weights]):
         vectors[:, FIXED + column :: PER_GROUP] = values
-    tally.replace_users(arm, np.zeros_like(vectors), vectors)
-    tally.cells = np.array(
+    stats.replace_users(arm, np.zeros_like(vectors), vectors)
+    stats.cells = np.array(
         [np.stack([shown[arm == one].sum(0), clicked[arm == one].sum(0)], -1) for one in (0, 1)]
     )
-    tally.add_lists(np.array([1.0, 86_401.0]))
-    return tally
+    stats.add_lists(np.array([1.0, 86_401.0]))
+    return stats
 
 
 class Audience:
@@ -44,4 +44,4 @@ class Audience:
         shown = self.rng.poisson(10 / self.mix.shape[2] * lists[:, None, None] * self.mix)
         self.shown += shown
         self.clicked += self.rng.binomial(shown, np.minimum(self.chance, 1)[:, None, None])
-        return tally_of(self.arm, self.shown, self.clicked)
+        return stats_of(self.arm, self.shown, self.clicked)

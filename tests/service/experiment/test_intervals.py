@@ -12,7 +12,7 @@ from service.experiment.intervals import detectable, split_p_value, standard_err
 from service.experiment.metrics import ArmCounts
 from service.experiment.plan import Experiment
 from service.experiment.stats import ExperimentStats
-from tests.service.experiment.audience import Audience, K, tally_of
+from tests.service.experiment.audience import Audience, K, stats_of
 
 
 def mean(values):
@@ -44,7 +44,7 @@ def test_intervals_agree_with_gbstats(planned):
     served = audience.shown.any(axis=(1, 2))
     arm, shown, clicked = audience.arm[served], audience.shown[served], audience.clicked[served]
     enrolments = audience.rng.binomial(clicked.sum(axis=(1, 2)), 0.3)
-    report = analyse(tally_of(arm, shown, clicked, enrolments), Experiment("e", 0, planned_users=planned))
+    report = analyse(stats_of(arm, shown, clicked, enrolments), Experiment("e", 0, planned_users=planned))
     impressions, clicks = shown.sum(axis=(1, 2)), clicked.sum(axis=(1, 2))
     assert dict(report.ctr_lift) == by_gbstats(ratio, arm, clicks, impressions, planned=planned)
     assert dict(report.enrolment_lift) == by_gbstats(mean, arm, enrolments, planned=planned)
@@ -58,8 +58,8 @@ def test_intervals_agree_with_gbstats_on_cookie_cats(real_data):
     players = pd.read_csv(real_data / "experiments" / "cookie_cats.csv.gz")
     arm = (players.version == "gate_40").to_numpy(int)
     rounds, stayed = players.sum_gamerounds.to_numpy() + 1, players.retention_7.to_numpy(int)
-    tally = tally_of(arm, rounds[:, None, None], stayed[:, None, None], stayed, groups=["majority"])
-    report = analyse(tally, Experiment("cats", 0, planned_users=90_000))
+    stats = stats_of(arm, rounds[:, None, None], stayed[:, None, None], stayed, groups=["majority"])
+    report = analyse(stats, Experiment("cats", 0, planned_users=90_000))
     assert dict(report.ctr_lift) == by_gbstats(ratio, arm, stayed, rounds, planned=90_000)
     assert dict(report.enrolment_lift) == by_gbstats(mean, arm, stayed, planned=90_000)
     assert report.enrolment_lift.estimate == pytest.approx(-0.0431, abs=1e-4)
@@ -69,10 +69,10 @@ def test_intervals_agree_with_gbstats_on_cookie_cats(real_data):
 @given(arrays(np.int64, (6, 2), elements=st.integers(0, 2**62)))
 def test_moments_are_exact_at_any_size(rows):
     rows[:, 0] = 1
-    tally = ExperimentStats()
-    tally.replace_users(np.zeros(6, int), np.zeros_like(rows), rows)
+    stats = ExperimentStats()
+    stats.replace_users(np.zeros(6, int), np.zeros_like(rows), rows)
     exact = rows.astype(object)
-    assert ExperimentStats.decode(tally.encode()).products[0].tolist() == (exact.T @ exact).tolist()
+    assert ExperimentStats.decode(stats.encode()).products[0].tolist() == (exact.T @ exact).tolist()
 
 
 def test_the_variance_of_delta_eo_is_that_of_repeated_experiments():

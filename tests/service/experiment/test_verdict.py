@@ -6,7 +6,7 @@ import pytest
 from service.experiment.analysis import analyse
 from service.experiment.plan import Experiment
 from service.experiment.stats import ExperimentStats
-from tests.service.experiment.audience import Audience, tally_of
+from tests.service.experiment.audience import Audience, stats_of
 from tests.service.experiment.rehearsal import DESIGN, error_rates
 
 FAIRER = (0.2, 0.35)
@@ -47,8 +47,8 @@ def test_a_planted_lift_stays_in_its_interval():
     ],
 )
 def test_verdicts(audience, design, verdict, words):
-    tally = Audience(3, 20_000, **{"minority": FAIRER} | audience).after(5)
-    report = analyse(tally, replace(Experiment("e", 0), **design))
+    stats = Audience(3, 20_000, **{"minority": FAIRER} | audience).after(5)
+    report = analyse(stats, replace(Experiment("e", 0), **design))
     assert report.verdict == verdict
     assert words in report.summary
 
@@ -60,8 +60,8 @@ def test_a_few_users_get_no_interval_however_clear_they_seem():
 
 
 def test_lost_lists_flag_the_verdict_and_many_void_it():
-    tally = Audience(3, 20_000, lift=0.3, minority=FAIRER).after(5)
-    few, many = (analyse(replace(tally, lists=1000, dropped=n), Experiment("e", 0)) for n in (5, 50))
+    stats = Audience(3, 20_000, lift=0.3, minority=FAIRER).after(5)
+    few, many = (analyse(replace(stats, lists=1000, dropped=n), Experiment("e", 0)) for n in (5, 50))
     assert (few.verdict, many.verdict) == ("ship", "invalid")
     assert "5 lists were served and not logged" in few.warnings[0]
 
@@ -73,9 +73,9 @@ def test_the_forecast_size_is_where_the_verdict_turns():
 
     def copies(count):
         columns = (np.concatenate([one] * count) for one in (audience.arm, audience.shown, audience.clicked))
-        return analyse(tally_of(*columns), design).ctr_lift.above(-design.margin)
+        return analyse(stats_of(*columns), design).ctr_lift.above(-design.margin)
 
-    report = analyse(tally_of(audience.arm, audience.shown, audience.clicked), design)
+    report = analyse(stats_of(audience.arm, audience.shown, audience.clicked), design)
     times = report.time_to_decision.users / report.users
     assert report.time_to_decision.days == pytest.approx(times - 1)
     assert not copies(int(0.95 * times))

@@ -72,8 +72,8 @@ class Site:
     def figures(self):
         return self.status().model_dump(exclude={"as_of"})
 
-    def tidy(self):
-        while self.ledger.refresh() | self.ledger.tidy(1):
+    def maintain(self):
+        while self.ledger.refresh() | self.ledger.maintain(1):
             time.sleep(0.02)
 
     def restart(self, **options):

@@ -16,9 +16,8 @@ from service.experiment.control import change_plan
 from service.experiment.plan import Experiment
 from service.experiment.snapshot import read_status
 from service.ledger import ledger
-from service.ledger.archive import Archive
-from service.ledger.database import books_path
-from service.ledger.reading import archived
+from service.ledger.archive import Archive, archived
+from service.ledger.database import database_path
 from service.settings import StoreSettings
 from service.state.changes import Changes
 from service.store.opening import open_store
@@ -54,7 +53,7 @@ def test_compaction_and_a_rebuild_leave_the_snapshot_as_it_was(make_site):
     site.log(dropped=2)
     site.click(early := site.make_list("ann", ["a1"]), "a1")
     before = site.figures()
-    site.tidy()
+    site.maintain()
     assert len(files(site)) <= 2 * 4 + 1
     site.restart(rebuild=True)
     assert site.figures() == before
@@ -62,7 +61,7 @@ def test_compaction_and_a_rebuild_leave_the_snapshot_as_it_was(make_site):
     assert site.status().posted_clicks.matched == before["posted_clicks"]["matched"] + 1
 
 
-def test_lost_books_are_made_again_from_the_files_even_if_one_is_there_twice(site):
+def test_a_lost_database_is_made_again_from_the_files_even_if_one_is_there_twice(site):
     fill(site)
     before = site.figures()
     site.ledger.close()
@@ -78,9 +77,9 @@ def test_a_job_keeps_the_files_that_it_is_reading(make_site):
     site = make_site(days_ago=2)
     fill(site, step=0)
     with archived(site.home) as segments:
-        site.ledger.tidy(1)
+        site.ledger.maintain(1)
         assert sum(len(Archive(site.home).read(one)) for one in segments if one.kind == "lists") == 90
-    site.tidy()
+    site.maintain()
     assert len(files(site)) == 2
 
 
@@ -91,7 +90,7 @@ def test_old_events_expire_but_not_results_or_the_running_experiment(make_site):
     change_plan(site.store, lambda plan: plan.start(site.experiment))
     fill(site, passes=1)
     before = site.figures(), site.status("test").arms
-    site.tidy()
+    site.maintain()
     assert set(pq.read_table(site.home / "archive" / "lists")["experiment"].to_pylist()) == {"long"}
     site.restart(rebuild=True)
     assert (site.figures(), site.status("test").arms) == before
@@ -114,7 +113,7 @@ def test_files_of_a_later_version_are_refused(site):
     pq.write_table(pq.read_table(path).replace_schema_metadata({"format": "2"}), path)
     with pytest.raises(FormatError):
         serving_state.feedback(site.settings)
-    sqlite3.connect(books_path(site.home)).execute("PRAGMA user_version = 2")
+    sqlite3.connect(database_path(site.home)).execute("PRAGMA user_version = 2")
     with pytest.raises(FormatError):
         site.restart()
 
@@ -135,9 +134,9 @@ def test_a_forgotten_user_leaves_every_file_and_their_counts_stay(store, tmp_pat
     if interrupted:
         site.status()
         site.status()
-        site.ledger.tidy(0)
+        site.ledger.maintain(0)
         site.restart()
-    site.tidy()
+    site.maintain()
     eventually(lambda: not on_disk(name, tmp_path))
     # A worker that was cut off logs its last list only now.
     site.serve(name, ["a1"])

@@ -66,9 +66,9 @@ def test_a_crash_after_any_step_changes_no_figure(make_site, monkeypatch, owner,
 
     with monkeypatch.context() as patch, pytest.raises(Crash):
         patch.setattr(owner, name, crashing)
-        site.tidy()
+        site.maintain()
     site.restart()
-    site.tidy()
+    site.maintain()
     assert totals(site.status()) == expected(lists + more[0], events + more[1])
     assert (archived_rows(site.home, "lists"), archived_rows(site.home, "feedback")) == (
         60,
@@ -106,7 +106,7 @@ def test_kill_9_under_load_loses_nothing_and_counts_nothing_twice(store, tmp_pat
         stop.set()
         traffic.join()
     site.restart()
-    site.tidy()
+    site.maintain()
     assert totals(site.status()) == expected(lists, events)
     assert (archived_rows(home, "lists"), archived_rows(home, "feedback")) == (len(lists), len(events))
 
