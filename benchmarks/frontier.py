@@ -9,8 +9,8 @@ from recsys.data.settings import DataSettings
 from recsys.fairness.frontier import ABLATION, Point
 from recsys.fairness.methods.names import MethodName
 from recsys.models.settings import TrainingSettings
+from recsys.release.budget import Budget
 from recsys.report.document import figure
-from recsys.reranking.budget import Budget
 from recsys.reranking.frontier import frontier_points
 
 METHODS: list[MethodName] = ["fair-cda", "fair-cda-paper", "fair-cda-paper-no-imputation"]

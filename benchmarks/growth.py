@@ -61,7 +61,7 @@ def training(log: Path, items: Path, home: Path) -> Column:
         "users": len(release.users),
         "items": len(release.catalogue),
         "release width": release.user_vectors.shape[1],
-        "LightGCN steps": release.manifest.settings["backbone"]["network"]["steps"],
+        "LightGCN steps": release.manifest.settings.backbone["network"]["steps"],
         **{f"{title}, s": runs[name]["seconds"] for name, title in RUNS.items()},
         "training the backbone, one rank, s": runs["ranks 1"]["training"],
         "training the backbone, two ranks, s": runs["ranks 2"]["training"],

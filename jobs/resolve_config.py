@@ -6,9 +6,9 @@ from recsys.errors import ReleaseError
 from recsys.models.settings import BackboneConfig
 from recsys.progress import log
 from recsys.release import folder
-from recsys.release.model import Release
+from recsys.release.budget import Budget
+from recsys.release.model import FAIR, Release
 from recsys.release.registry import Registry
-from recsys.reranking.budget import Budget
 
 _OUTGROWN = 2
 """Settings are searched for again once the log's size has changed by this factor since the last search."""
@@ -29,9 +29,9 @@ def budget_for(options: Options, live: Release | None, experiment: str | None) -
     if options.baseline_only:
         return None
     asked = Budget(**options.model_dump(include=set(Budget.model_fields)))
-    if not (experiment and live and live.manifest.settings["budget"]):
+    if not (experiment and live and FAIR in live.manifest.budgets):
         return asked
-    frozen = Budget(**live.manifest.settings["budget"])
+    frozen = live.manifest.budgets[FAIR]
     for name, value in frozen:
         if name in options.model_fields_set and getattr(asked, name) != value:
             _warn_frozen(experiment, f"{name} stays {value}")
@@ -44,7 +44,7 @@ def recipe_for(
     """None calls for a search."""
     if live is None:
         return None
-    growth = dataset.edges.demand.sum() / live.manifest.settings["tuned_at"]
+    growth = dataset.edges.demand.sum() / live.manifest.settings.tuned_at
     if options.tune or not 1 / _OUTGROWN < growth < _OUTGROWN:
         if not experiment:
             return None
@@ -54,7 +54,7 @@ def recipe_for(
             else f"the model keeps its settings for a log of {1 / growth:.2g} times this size"
         )
         _warn_frozen(experiment, cause)
-    return BackboneConfig(**live.manifest.settings["backbone"])
+    return BackboneConfig(**live.manifest.settings.backbone)
 
 
 def _warn_frozen(experiment: str, consequence: str) -> None:

@@ -49,7 +49,7 @@ def _retrain(options: Options, simulated: bool) -> Release:
     from recsys.report.release import release_report
 
     night = run_pipeline(dataset, options, budget, recipe, live)
-    manifest = replace(night.release.manifest, cursor=cursor, simulated=simulated)
+    manifest = night.release.manifest.model_copy(update={"cursor": cursor, "simulated": simulated})
     release = replace(night.release, manifest=manifest)
     report = release_report(replace(night, release=release))
     if manifest.metrics:

@@ -13,14 +13,15 @@ from recsys.arrays import Bools, Floats
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
 from recsys.data.split import split
-from recsys.data.summary import fingerprint, group_shares
 from recsys.fairness.loop import Curve
 from recsys.metrics.holdout import Holdout
 from recsys.models.backbone import Backbone, Embeddings, WarmStart
 from recsys.models.settings import BackboneConfig, RecencyConfig, TrainingSettings
 from recsys.models.tuning import tune
 from recsys.progress import log, stage
+from recsys.release.budget import Budget
 from recsys.release.gate import Comparison
+from recsys.release.manifest import DataSummary, Manifest, ModelSettings, new_release_id
 from recsys.release.model import (
     BASELINE,
     CANDIDATES,
@@ -31,11 +32,8 @@ from recsys.release.model import (
     WANTED,
     Arm,
     History,
-    Manifest,
     Release,
 )
-from recsys.release.registry import new_release_id
-from recsys.reranking.budget import Budget
 from recsys.reranking.evaluation import Evidence, examine
 from recsys.reranking.popular import fair_popular_scores, popular_scores
 from recsys.retrieval.batch import edges_of
@@ -71,7 +69,7 @@ def run_pipeline(
     holdout = Holdout.of(catalogue, train, validation, settings.seed)
 
     # Backbone.
-    tuned_at = live.manifest.settings["tuned_at"] if live and config else int(edges.demand.sum())
+    tuned_at = live.manifest.settings.tuned_at if live and config else int(edges.demand.sum())
     if config is None:
         with stage("Searched for the model's settings"):
             config = tune(train, validation, settings)
@@ -104,14 +102,18 @@ def run_pipeline(
             arms[FAIR] = _arm(fair, fair_popular_scores(edges.demand, catalogue), dataset)
 
     # Release.
-    stored = {
-        "seed": settings.seed,
-        "backbone": config.model_dump(),
-        "tuned_at": tuned_at,
-        "budget": budget and budget.model_dump(),
-    }
+    created = time.time()
+    manifest = Manifest(
+        id=new_release_id(created),
+        created=created,
+        data=DataSummary.of(dataset),
+        settings=ModelSettings(seed=settings.seed, backbone=config.model_dump(), tuned_at=tuned_at),
+        budgets={FAIR: budget} if budget else {},
+        metrics=evidence.metrics,
+        fairness={FAIR: evidence.fairness} if budget else {},
+    )
     release = Release(
-        manifest=_manifest(dataset, stored, evidence),
+        manifest=manifest,
         users=dataset.users,
         catalogue=catalogue,
         demand=edges.demand,
@@ -170,24 +172,3 @@ def _arm(scorer: Scorer, popular: Floats, dataset: Dataset) -> Arm:
     everyone = np.arange(len(dataset.users))
     candidates = scorer.lists(dataset.edges, CANDIDATES, dataset.catalogue.on_sale, popular, everyone)
     return Arm(scorer.items, scorer.bias, popular, *candidates)
-
-
-def _manifest(dataset: Dataset, settings: dict[str, object], evidence: Evidence) -> Manifest:
-    created = time.time()
-    data = {
-        "fingerprint": fingerprint(dataset),
-        "users": len(dataset.users),
-        "items": len(dataset.catalogue),
-        "on_sale": int(dataset.catalogue.on_sale.sum()),
-        "positives": int(dataset.edges.demand.sum()),
-        "counts": dataset.counts,
-        "groups": [vars(share) for share in group_shares(dataset)],
-    }
-    return Manifest(
-        new_release_id(created),
-        created,
-        data=data,
-        settings=settings,
-        metrics=evidence.metrics,
-        fairness=evidence.fairness,
-    )

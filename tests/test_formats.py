@@ -52,7 +52,7 @@ def test_a_night_continues_from_a_stored_home(stored, faircda, caplog):
     faircda("retrain", "--home", home, "--interactions", log, "--items", items)
     release = Registry(home).live()
     assert "continues from the live release" in caplog.text
-    assert release.manifest.data["counts"]["events from the service"] > 0
+    assert release.manifest.data.service_events > 0
     assert release.users.index(expected["forgotten"]) is None
     assert not release.catalogue.on_sale[release.catalogue.ids.index(expected["hidden"])]
     assert release.catalogue.on_sale[release.catalogue.ids.index("added")]

@@ -62,7 +62,7 @@ def ours(split: Path, scratch: Path, scorer: Path) -> Figures:
             both = bool(items) and name in ("cold", "strict")
             for arm in (BASELINE, FAIR) if both else (BASELINE,):
                 figures[name][arm] = _arm_figures(home, arm, split, scorer, pairs=both)
-    return figures | {"recipe": Registry(home).manifests()[-1].settings["backbone"]}
+    return figures | {"recipe": Registry(home).manifests()[-1].settings.backbone}
 
 
 def peer(name: str, split: Path, scratch: Path, scorer: Path) -> Figures:

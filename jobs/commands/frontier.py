@@ -7,8 +7,8 @@ from recsys.classify.settings import ExampleSettings, TrainSettings
 from recsys.data.settings import DataSettings
 from recsys.fairness.methods.names import MethodName
 from recsys.models.settings import TrainingSettings
+from recsys.release.budget import Budget
 from recsys.report.document import Report
-from recsys.reranking.budget import Budget
 from recsys.settings import Commas, Positional
 
 

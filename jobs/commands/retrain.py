@@ -4,7 +4,7 @@ from pydantic import Field
 
 from recsys.data.settings import DataSettings
 from recsys.models.settings import TrainingSettings
-from recsys.reranking.budget import Budget
+from recsys.release.budget import Budget
 from recsys.settings import KEEP
 from service.settings import StoreSettings
 

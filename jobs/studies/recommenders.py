@@ -17,8 +17,8 @@ from recsys.fairness.methods.names import MethodName
 from recsys.io.columns import Column, pair_columns
 from recsys.io.numbers import numbers
 from recsys.models.settings import TrainingSettings
+from recsys.release.budget import Budget
 from recsys.report.document import Section, Table
-from recsys.reranking.budget import Budget
 from recsys.reranking.frontier import frontier_points, frontier_report
 from recsys.tabular.frames import table_of
 

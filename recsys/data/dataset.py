@@ -7,8 +7,6 @@ from recsys.data.catalogue import Catalogue
 from recsys.data.ids import IdMap
 from recsys.data.interactions import Interactions
 
-FROM_SERVICE = "events from the service"
-
 
 @dataclass(frozen=True)
 class Dataset:
@@ -21,3 +19,6 @@ class Dataset:
     """What was read, merged and dropped, keyed by a phrase for people: {"repeats merged": 12}."""
     prompted: Bools | None = None
     """For each edge, whether a served list led to it. None before the service has logged anything."""
+    rows: int = 0
+    """Of the log's files, repeats included."""
+    service_events: int = 0

@@ -11,7 +11,7 @@ import pyarrow as pa
 from recsys.arrays import Bools, Ints
 from recsys.data import groups
 from recsys.data.catalogue import NO_GROUP, UNKNOWN, Catalogue
-from recsys.data.dataset import FROM_SERVICE, Dataset
+from recsys.data.dataset import Dataset
 from recsys.data.events import to_edges, union
 from recsys.data.ids import IdMap
 from recsys.data.interactions import Interactions
@@ -47,13 +47,14 @@ def read_dataset(
     else:
         table = read_table(settings.interactions, log_columns(settings), settings, but=settings.items)
     on_table(table)
+    rows = len(table)
     events, counts = read_events(table, settings)
     del table
     pa.default_memory_pool().release_unused()
 
     timed = events.time is not None
     if feedback is not None and len(feedback):
-        counts[FROM_SERVICE] = len(feedback)
+        counts["events from the service"] = len(feedback)
         events = events.joined(feedback_events(feedback))
     if forgotten:
         gone = events.of_users(forgotten)
@@ -82,8 +83,11 @@ def read_dataset(
         )
     counts |= merged | item_counts | _item_counts(catalogue, items, edges)
     counts["items changed through the service"] = len(item_changes)
-    dataset = Dataset(IdMap.of(user_ids), catalogue, edges, {phrase: n for phrase, n in counts.items() if n})
-    return dataset if feedback is None else replace(dataset, prompted=_prompted(dataset, feedback))
+    counts = {phrase: n for phrase, n in counts.items() if n}
+    dataset = Dataset(IdMap.of(user_ids), catalogue, edges, counts, rows=rows)
+    if feedback is None:
+        return dataset
+    return replace(dataset, prompted=_prompted(dataset, feedback), service_events=len(feedback))
 
 
 def _prompted(dataset: Dataset, feedback: pa.Table) -> Bools:

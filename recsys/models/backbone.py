@@ -63,7 +63,7 @@ class WarmStart:
             release.extras[_STATE + name][old] * (old >= 0)[:, None]
             for name in ("table", "sources", "targets")
         )
-        recipe = BackboneConfig(**release.manifest.settings["backbone"])
+        recipe = BackboneConfig(**release.manifest.settings.backbone)
         return cls(recipe, table, ItemFactors(sources, targets), int(release.extras[_STATE + "runs"][0]))
 
     def embeddings(self, edges: Interactions) -> Embeddings:

@@ -1,6 +1,5 @@
 """A release on disk: one flat, immutable folder of .npy arrays and JSON, with no pickle."""
 
-import dataclasses
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,26 +13,58 @@ from recsys.data.ids import IdMap
 from recsys.errors import ReleaseError
 from recsys.files import sync
 from recsys.release.fold_in import FoldIn
-from recsys.release.model import Arm, History, Manifest, Release
+from recsys.release.manifest import Manifest, from_format_1
+from recsys.release.model import Arm, History, Release
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, CATALOGUE, REPORT = "manifest.json", "catalogue.json", "report.html"
 EXTRAS = "extras."
-_CATALOGUE_TEXT = ("supplier", "title", "category", "group_names")
+
+# The schema. Each table maps a stored name to the attribute that holds it in memory: `history.item.npy` is
+# `History.item`. An attribute that is None is not stored, and one that a folder lacks gets its default, so an
+# optional array or column takes one line here.
+_RELEASE_ARRAYS = {"users.vectors": "user_vectors", "items.demand": "demand"}
+_CATALOGUE_ARRAYS = {"items.on_sale": "on_sale", "items.group": "group"}
+_CATALOGUE_TEXT = {
+    "supplier": "supplier",
+    "title": "title",
+    "category": "category",
+    "group_names": "group_names",
+}
+_HISTORY_ARRAYS = {
+    "history.starts": "starts",
+    "history.item": "item",
+    "history.weight": "weight",
+    "history.taken": "taken",
+}
+_FOLD_IN_ARRAYS = {"items": "items"}
+_ARM_ARRAYS = {
+    "items": "items",
+    "bias": "bias",
+    "popular": "popular",
+    "top_items": "top_items",
+    "top_scores": "top_scores",
+}
+"""Stored as `arm.NAME.items.npy`, and so on."""
+_ID_ARRAYS = ("text", "starts", "buckets", "rows")
+"""An `IdMap`'s arguments, in order. Stored after `users.` and `items.`."""
 
 
 def arrays_of(release: Release) -> dict[str, Any]:
     """Every array, under the name of its file."""
-    parts: dict[str, Mapping[str, Any]] = {
-        "users": release.users.arrays | {"vectors": release.user_vectors},
-        "items": release.catalogue.ids.arrays
-        | {"on_sale": release.catalogue.on_sale, "group": release.catalogue.group, "demand": release.demand},
-        "fold_in": vars(release.fold_in),
-        "history": vars(release.history),
-        "extras": release.extras,
-        **{f"arm.{name}": vars(arm) for name, arm in release.arms.items()},
+    arrays = {
+        **_stored(release, _RELEASE_ARRAYS),
+        **_stored(release.catalogue, _CATALOGUE_ARRAYS),
+        **_stored(release.history, _HISTORY_ARRAYS),
     }
-    return {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
+    parts = {
+        "users.": release.users.arrays,
+        "items.": release.catalogue.ids.arrays,
+        "fold_in.": _stored(release.fold_in, _FOLD_IN_ARRAYS),
+        EXTRAS: release.extras,
+        **{f"arm.{name}.": _stored(arm, _ARM_ARRAYS) for name, arm in release.arms.items()},
+    }
+    return arrays | {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
 
 
 def write(release: Release, folder: Path, report: str | None = None) -> None:
@@ -41,10 +72,9 @@ def write(release: Release, folder: Path, report: str | None = None) -> None:
     folder.mkdir(parents=True)
     for name, array in arrays_of(release).items():
         np.save(folder / f"{name}.npy", np.asarray(array, order="C"), allow_pickle=False)
-    text = {name: getattr(release.catalogue, name) for name in _CATALOGUE_TEXT}
-    (folder / CATALOGUE).write_bytes(orjson.dumps(text))
+    (folder / CATALOGUE).write_bytes(orjson.dumps(_stored(release.catalogue, _CATALOGUE_TEXT)))
     files = {path.name: _describe(path) for path in sorted(folder.iterdir())}
-    document = {"format": FORMAT, "arms": list(release.arms), **vars(release.manifest), "files": files}
+    document = {"format": FORMAT, "arms": list(release.arms), **release.manifest.model_dump(), "files": files}
     options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY
     (folder / MANIFEST).write_bytes(orjson.dumps(document, option=options))
     if report is not None:
@@ -54,7 +84,7 @@ def write(release: Release, folder: Path, report: str | None = None) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    return _manifest(_document(folder))
+    return _manifest(folder, _document(folder))
 
 
 def serving_files(folder: Path) -> list[str]:
@@ -79,23 +109,31 @@ def read(folder: Path, *, extras: bool = False) -> Release:
         text = orjson.loads((folder / CATALOGUE).read_bytes())
     except (OSError, ValueError) as error:
         raise _damaged(folder, error) from error
-    users, items = _part(arrays, "users"), _part(arrays, "items")
-    vectors, demand, on_sale, group = users.pop("vectors"), *map(items.pop, ("demand", "on_sale", "group"))
+    users, items = (IdMap(*(arrays[f"{part}.{name}"] for name in _ID_ARRAYS)) for part in ("users", "items"))
     return Release(
-        manifest=_manifest(document),
-        users=IdMap(**users),
-        catalogue=Catalogue(ids=IdMap(**items), on_sale=on_sale, group=group, **text),
-        demand=demand,
-        user_vectors=vectors,
-        fold_in=FoldIn(**_part(arrays, "fold_in")),
-        history=History(**_part(arrays, "history")),
-        arms={name: Arm(**_part(arrays, f"arm.{name}")) for name in document["arms"]},
-        extras=_part(arrays, "extras"),
+        manifest=_manifest(folder, document),
+        users=users,
+        catalogue=Catalogue(
+            ids=items, **_loaded(arrays, _CATALOGUE_ARRAYS), **_loaded(text, _CATALOGUE_TEXT)
+        ),
+        fold_in=FoldIn(**_loaded(_part(arrays, "fold_in."), _FOLD_IN_ARRAYS)),
+        history=History(**_loaded(arrays, _HISTORY_ARRAYS)),
+        arms={name: Arm(**_loaded(_part(arrays, f"arm.{name}."), _ARM_ARRAYS)) for name in document["arms"]},
+        extras=_part(arrays, EXTRAS),
+        **_loaded(arrays, _RELEASE_ARRAYS),
     )
 
 
-def _part(arrays: Mapping[str, Any], part: str) -> dict[str, Any]:
-    prefix = f"{part}."
+def _stored(holder: object, schema: Mapping[str, str]) -> dict[str, Any]:
+    values = {key: getattr(holder, attribute) for key, attribute in schema.items()}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _loaded(stored: Mapping[str, Any], schema: Mapping[str, str]) -> dict[str, Any]:
+    return {attribute: stored[key] for key, attribute in schema.items() if key in stored}
+
+
+def _part(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
@@ -113,17 +151,20 @@ def _document(folder: Path) -> dict[str, Any]:
         document: dict[str, Any] = orjson.loads((folder / MANIFEST).read_bytes())
     except (OSError, ValueError) as error:
         raise _damaged(folder, error) from error
-    if document.get("format") != FORMAT:
+    if document.get("format") not in range(1, FORMAT + 1):
         raise ReleaseError(
-            f"{folder}: release format {document.get('format')}, and this version reads {FORMAT}. "
+            f"{folder}: release format {document.get('format')}, and this version reads up to {FORMAT}. "
             "Upgrade faircda."
         )
     return document
 
 
-def _manifest(document: Mapping[str, Any]) -> Manifest:
-    return Manifest(**{field.name: document[field.name] for field in dataclasses.fields(Manifest)})
+def _manifest(folder: Path, document: dict[str, Any]) -> Manifest:
+    try:
+        return Manifest.model_validate(from_format_1(document) if document["format"] == 1 else document)
+    except (KeyError, ValueError) as error:
+        raise _damaged(folder, f"{MANIFEST} does not follow its format") from error
 
 
-def _damaged(folder: Path, error: Exception) -> ReleaseError:
+def _damaged(folder: Path, error: Exception | str) -> ReleaseError:
     return ReleaseError(f"{folder}: the release is damaged ({error}). Run `faircda rollback`, or retrain.")

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recsys.data.dataset import FROM_SERVICE
 from recsys.errors import GateError
-from recsys.metrics.criteria import GAP_KEYS, GAP_NAMES, Criterion
+from recsys.metrics.criteria import GAP_KEYS, GAP_NAMES
 from recsys.release.folder import arrays_of
 from recsys.release.model import BASELINE, FAIR, Manifest, Release
 
@@ -64,11 +63,10 @@ def _shrunken_log(new: Manifest, live: Manifest | None) -> Iterator[str]:
     """The file's own rows too, since the service's feedback could make up for a truncated one."""
     if live is None:
         return
-    counts, earlier = new.data["counts"], live.data["counts"]
-    expired = max(earlier.get(FROM_SERVICE, 0) - counts.get(FROM_SERVICE, 0), 0)
+    expired = max(live.data.service_events - new.data.service_events, 0)
     for unit, now, before, excused in (
-        ("positives", new.data["positives"], live.data["positives"], expired),
-        ("rows", counts["rows read"], earlier["rows read"], 0),
+        ("positives", new.data.positives, live.data.positives, expired),
+        ("rows", new.data.rows, live.data.rows, 0),
     ):
         if now < MIN_LOG_SHARE * (before - excused):
             yield f"the log has {now:,} {unit}, and the live release had {before:,}. Check that it is whole"
@@ -82,15 +80,15 @@ def _lower_recall(comparisons: list[Comparison]) -> Iterator[str]:
 
 
 def _less_fair(manifest: Manifest) -> Iterator[str]:
-    if "max_gap" not in manifest.fairness:
+    if FAIR not in manifest.fairness or (max_gap := manifest.fairness[FAIR].max_gap) is None:
         return
     fair, baseline = manifest.metrics[FAIR], manifest.metrics[BASELINE]
-    budget = manifest.settings["budget"]
-    criterion: Criterion = budget["criterion"]
+    budget = manifest.budgets[FAIR]
+    criterion = budget.criterion
     # The two figures can pull against each other, so one may give way while it stays within the budget.
     for key, name, sign, limit in (
-        ("parity", "recall parity", -1, budget["min_parity"]),
-        (GAP_KEYS[criterion], GAP_NAMES[criterion], 1, manifest.fairness["max_gap"]),
+        ("parity", "recall parity", -1, budget.min_parity),
+        (GAP_KEYS[criterion], GAP_NAMES[criterion], 1, max_gap),
     ):
         if _beyond_noise(fair, baseline, key, sign) and sign * (fair[key] - limit) > 0:
             yield f"the fair arm's {name} is {fair[key]:.3f}, worse than the baseline's {baseline[key]:.3f}"

@@ -7,8 +7,10 @@ from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import Catalogue
 from recsys.data.ids import IdMap
 from recsys.release.fold_in import FoldIn
+from recsys.release.manifest import BASELINE as BASELINE
+from recsys.release.manifest import FAIR as FAIR
+from recsys.release.manifest import Manifest as Manifest
 
-BASELINE, FAIR = "baseline", "fair_cda"
 CANDIDATES = 64
 
 TRAINED = "trained"
@@ -46,25 +48,6 @@ class History:
     item: Ints
     weight: Floats
     taken: Bools
-
-
-@dataclass(frozen=True)
-class Manifest:
-    id: str
-    """Sorts by the time of creation."""
-    created: float
-    """Unix seconds."""
-    cursor: str | None = None
-    """The place in the feedback log that training read through, if it read any."""
-    simulated: bool = False
-    data: dict[str, Any] = field(default_factory=dict)
-    """The data's fingerprint and sizes, and what was read, merged and dropped."""
-    settings: dict[str, Any] = field(default_factory=dict)
-    """`backbone`, the training settings that were chosen at `tuned_at` positives, and the `budget`."""
-    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """For each arm, its figures on held-out events: recall, ndcg, auc, delta_eo, parity and more."""
-    fairness: dict[str, Any] = field(default_factory=dict)
-    """What the search chose, with `budget_met` and the `max_delta_eo` that the budget allowed."""
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,28 @@
 """The releases of one home, and the pointer that says which is live."""
 
-import secrets
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from collections.abc import Callable
 from pathlib import Path
 
-import orjson
+from pydantic import Field
 
 from recsys.errors import InputError, ReleaseError
 from recsys.files import locked, replacing, sync
 from recsys.release import folder
-from recsys.release.model import Manifest, Release
+from recsys.release.findings import Stored
+from recsys.release.manifest import Manifest
+from recsys.release.model import Release
 from recsys.settings import KEEP
 
 
-@dataclass(frozen=True)
-class Pointer:
+class Pointer(Stored):
+    """The schema of live.json."""
+
     release: str
     held: bool = False
     """Set by a rollback: new releases are stored, and do not go live until the hold is lifted."""
-    earlier: Sequence[str] = ()
+    earlier: list[str] = Field(default_factory=list)
     """Releases that were live before and were not rolled back from, oldest first."""
-
-
-def new_release_id(created: float) -> str:
-    stamp = datetime.fromtimestamp(created, UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
-    return f"{stamp}-{secrets.token_hex(2)}"
 
 
 class Registry:
@@ -49,7 +44,7 @@ class Registry:
 
     def pointer(self) -> Pointer | None:
         try:
-            return Pointer(**orjson.loads(self._pointer.read_bytes()))
+            return Pointer.model_validate_json(self._pointer.read_bytes())
         except FileNotFoundError:
             return None
 
@@ -81,7 +76,7 @@ class Registry:
             pointer = self.pointer()
             if pointer is None or not pointer.held:
                 earlier = [*pointer.earlier, pointer.release][-keep:] if pointer else []
-                pointer = self._point(Pointer(release.id, earlier=earlier))
+                pointer = self._point(Pointer(release=release.id, earlier=earlier))
             self._prune(keep, {release.id, pointer.release, *pointer.earlier[-1:]})
             return pointer.release == release.id
 
@@ -103,7 +98,9 @@ class Registry:
             release = folder.read(self.folder(target))
             if check:
                 check(release)
-            return self._point(Pointer(target, held=True, earlier=[one for one in earlier if one < target]))
+            return self._point(
+                Pointer(release=target, held=True, earlier=[one for one in earlier if one < target])
+            )
 
     def lift(self) -> Pointer:
         """End a rollback's hold. The live release stays until the next one is published."""
@@ -111,11 +108,11 @@ class Registry:
             pointer = self.pointer()
             if pointer is None or not pointer.held:
                 raise InputError(f"{self.home}: no rollback is in force, so there is nothing to lift.")
-            return self._point(replace(pointer, held=False))
+            return self._point(pointer.model_copy(update={"held": False}))
 
     def _point(self, pointer: Pointer) -> Pointer:
         with replacing(self._pointer) as draft:
-            draft.write_bytes(orjson.dumps(pointer))
+            draft.write_text(pointer.model_dump_json())
         return pointer
 
     def _prune(self, keep: int, needed: set[str]) -> None:

@@ -8,7 +8,7 @@ from recsys.data.catalogue import UNKNOWN
 from recsys.metrics.criteria import GAP_NAMES
 from recsys.metrics.evaluation import ratio
 from recsys.pipeline import TrainResult
-from recsys.release.model import BASELINE, Manifest
+from recsys.release.model import BASELINE, FAIR, Manifest
 from recsys.report.curves import loss_plots
 from recsys.report.document import Bars, Plot, Report, Section, Series, Style, Table, figure
 from recsys.report.verdict import arms_table, banner, verdict
@@ -30,8 +30,8 @@ def release_report(night: TrainResult) -> Report:
     data, created = manifest.data, datetime.fromtimestamp(manifest.created, UTC)
     return Report(
         f"Release {manifest.id}",
-        f"{created:%Y-%m-%d %H:%M} UTC · {data['users']:,} users · {data['items']:,} items · "
-        f"{data['positives']:,} positives",
+        f"{created:%Y-%m-%d %H:%M} UTC · {data.users:,} users · {data.items:,} items · "
+        f"{data.positives:,} positives",
         *verdict(manifest),
         sections,
         banner(manifest),
@@ -55,8 +55,8 @@ def _arms(night: TrainResult) -> Section:
 
 
 def _search(fit: FairFit, manifest: Manifest) -> Section:
-    budget = manifest.settings["budget"]
-    gap = GAP_NAMES[budget["criterion"]]
+    budget = manifest.budgets[FAIR]
+    gap = GAP_NAMES[budget.criterion]
     floor = fit.chosen.trial.figures["recall"] or 0
     tried = {
         "baseline": [fit.steps["baseline"]],
@@ -87,13 +87,13 @@ def _search(fit: FairFit, manifest: Manifest) -> Section:
 
     rows = [
         [step, figure(figures["recall"], 4), figure(figures["gap"]), figure(figures["parity"])]
-        for step, figures in manifest.fairness["steps"].items()
+        for step, figures in manifest.fairness[FAIR].steps.items()
     ]
     return Section(
         "The search",
         [
-            plot("gap", gap, manifest.fairness["max_gap"]),
-            plot("parity", "recall parity", budget["min_parity"]),
+            plot("gap", gap, manifest.fairness[FAIR].max_gap or 0),
+            plot("parity", "recall parity", budget.min_parity),
             Table(["after", "Recall@10", gap, "recall parity"], rows, "What each step adds"),
             "In ranking, erasure and augmentation together amount to one score offset for each group. "
             "Whatever the last row gains over them comes from the adjustment, which also sets each group's "
@@ -178,15 +178,15 @@ def _suppliers(evidence: Evidence) -> Section:
 
 def _data(manifest: Manifest) -> Section:
     data, settings = manifest.data, manifest.settings
-    counts = [[phrase, f"{count:,}"] for phrase, count in data["counts"].items()]
+    counts = [[phrase, f"{count:,}"] for phrase, count in data.counts.items()]
     groups = [
-        [one["name"], f"{one['suppliers']:,}", f"{one['items']:,}", f"{one['demand_share']:.1%}"]
-        for one in data["groups"]
+        [one.name, f"{one.suppliers:,}", f"{one.items:,}", f"{one.demand_share:.1%}"] for one in data.groups
     ]
+    parts = {"backbone": settings.backbone}
+    parts |= {f"budget of {arm}": budget.model_dump() for arm, budget in manifest.budgets.items()}
     listed = {
         part: ", ".join(f"{key} {value}" for key, value in values.items() if value is not None)
-        for part in ("backbone", "budget")
-        if (values := settings[part])
+        for part, values in parts.items()
     }
     return Section(
         "What was read",
@@ -194,6 +194,6 @@ def _data(manifest: Manifest) -> Section:
             Table(["read, merged and dropped", "count"], counts),
             Table(["group", "suppliers", "items", "demand"], groups),
             *(f"{part.capitalize()}: {text}." for part, text in listed.items()),
-            f"Seed {settings['seed']}. Data fingerprint {data['fingerprint']}.",
+            f"Seed {settings.seed}. Data fingerprint {data.fingerprint}.",
         ],
     )

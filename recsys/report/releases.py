@@ -23,5 +23,5 @@ def releases_table(registry: Registry) -> Table:
 
 def _cells(manifest: Manifest) -> list[str]:
     figures = (" → ".join(figure(arm[key]) for arm in manifest.metrics.values()) for key in _FIGURES)
-    budget = {True: "met", False: "not met", None: ""}[manifest.fairness.get("budget_met")]
-    return [f"{manifest.data['positives']:,}{' simulated' if manifest.simulated else ''}", *figures, budget]
+    budget = ", ".join("met" if found.budget_met else "not met" for found in manifest.fairness.values())
+    return [f"{manifest.data.positives:,}{' simulated' if manifest.simulated else ''}", *figures, budget]

@@ -13,7 +13,7 @@ from recsys.fairness.loop import Curve
 from recsys.fairness.methods.fair_cda import FairCda
 from recsys.fairness.search import Candidate, scan
 from recsys.metrics.holdout import Holdout
-from recsys.reranking.budget import Budget
+from recsys.release.budget import Budget
 from recsys.reranking.calibration import GroupCalibration, Shortlists, log_popularity
 from recsys.reranking.score_task import ScoreTask
 from recsys.retrieval.scorer import Scorer
@@ -62,7 +62,7 @@ class FairFit:
             "strength": self.chosen.strength,
             "adjusted": self.chosen.adjusted,
             "candidates": len(self.candidates),
-            "tilt": {
+            "calibration": {
                 name: {key: float(column[group]) for key, column in columns.items()}
                 for group, name in enumerate(catalogue.group_names)
             },

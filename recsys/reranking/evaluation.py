@@ -11,10 +11,11 @@ from recsys.metrics.evaluation import Evaluation, mean_error, ratio
 from recsys.metrics.holdout import Holdout
 from recsys.metrics.summary import arm_metrics
 from recsys.progress import log, stage
+from recsys.release.budget import Budget
+from recsys.release.findings import Findings
 from recsys.release.gate import Comparison
 from recsys.release.model import BASELINE, FAIR
 from recsys.reranking.arm import FairFit, can_compare, fit_fair_arm
-from recsys.reranking.budget import Budget
 from recsys.reranking.objective import Objective
 from recsys.reranking.popular import popular_scores
 from recsys.retrieval.scorer import Scorer
@@ -30,15 +31,17 @@ class Evidence:
     outcomes: dict[str, Evaluation] = field(default_factory=dict)
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
     fit: FairFit | None = None
-    fairness: dict[str, Any] = field(default_factory=dict)
+    fairness: Findings = field(default_factory=Findings)
 
     def carried_to(self, baseline: Scorer, edges: Interactions) -> Self:
         """With the fair arm refitted to a backbone that has also trained on the newest events."""
-        if not (self.fit and self.fairness["changed"]):
+        if not (self.fit and self.fairness.changed):
             return self
         fair = self.outcomes[FAIR]
         fit = self.fit.holding(fair.exposure, baseline, replace(fair.holdout, known=edges))
-        return replace(self, fit=fit, fairness=self.fairness | fit.summary(fair.holdout.catalogue))
+        return replace(
+            self, fit=fit, fairness=self.fairness.model_copy(update=fit.summary(fair.holdout.catalogue))
+        )
 
     def against_popularity(self) -> list[Comparison]:
         known = self.outcomes[BASELINE].holdout.known
@@ -77,28 +80,29 @@ def examine(baseline: Scorer, holdout: Holdout, budget: Budget | None, seed: int
     elif budget:
         log.warning("Too few events to compare the groups, so the fair arm ranks as the baseline does.")
     if not len(holdout.relevant):
-        return Evidence(fairness={"budget_met": False} if budget else {})
+        return Evidence()
     measured = {BASELINE: baseline.measure(holdout)}
     if budget:
         fair = fit.apply(baseline, holdout.catalogue, holdout.known) if fit else baseline
         measured[FAIR] = fair.measure(holdout)
     outcomes = {arm: outcome for arm, (outcome, _) in measured.items()}
     metrics = {arm: arm_metrics(*pair) for arm, pair in measured.items()}
-    return Evidence(outcomes, metrics, fit, _standing(outcomes, budget, fit) if budget else {})
+    return Evidence(outcomes, metrics, fit, _standing(outcomes, budget, fit) if budget else Findings())
 
 
-def _standing(outcomes: dict[str, Evaluation], budget: Budget, fit: FairFit | None) -> dict[str, Any]:
+def _standing(outcomes: dict[str, Evaluation], budget: Budget, fit: FairFit | None) -> Findings:
     """The fair arm against the budget as the user stated it, with no allowance for noise."""
     if fit is None:
-        return {"budget_met": False}
+        return Findings()
     baseline, fair = outcomes[BASELINE], outcomes[FAIR]
     judge = Objective(baseline, budget, noise=0)
     change, error = fair.recall_change(baseline)
-    return {
-        "budget_met": judge.trial(fair).met,
-        "max_gap": judge.max_gap,
-        "max_delta_eo": judge.max_gap if budget.criterion == "eo" else None,
-        "recall_change": change,
-        "recall_change_error": error,
-        "changed": bool(fit.chosen.model.any()),
-    } | fit.summary(baseline.holdout.catalogue)
+    return Findings(
+        budget_met=judge.trial(fair).met,
+        max_gap=judge.max_gap,
+        max_delta_eo=judge.max_gap if budget.criterion == "eo" else None,
+        recall_change=change,
+        recall_change_error=error,
+        changed=bool(fit.chosen.model.any()),
+        **fit.summary(baseline.holdout.catalogue),
+    )

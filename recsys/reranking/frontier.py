@@ -17,10 +17,10 @@ from recsys.models.backbone import Backbone
 from recsys.models.settings import BackboneConfig, TrainingSettings
 from recsys.models.tuning import tune
 from recsys.progress import stage
+from recsys.release.budget import Budget
 from recsys.report.document import Report
 from recsys.report.frontier import Axes, frontier_sections
 from recsys.reranking.arm import can_compare
-from recsys.reranking.budget import Budget
 from recsys.reranking.score_task import ScoreTask
 from recsys.reranking.vector_task import VectorTask
 from recsys.retrieval.scorer import Scorer

@@ -5,7 +5,7 @@ import numpy as np
 from recsys.arrays import Floats
 from recsys.fairness.search import Trial
 from recsys.metrics.evaluation import Evaluation, ratio
-from recsys.reranking.budget import Budget
+from recsys.release.budget import Budget
 
 MAX_AUC_LOSS = 0.01
 """Noise shrinks a gap too, and shows as a lower AUC."""

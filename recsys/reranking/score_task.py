@@ -18,7 +18,7 @@ from recsys.fairness.network import Network
 from recsys.fairness.search import Trial
 from recsys.fairness.task import Batch, Plan, Task
 from recsys.metrics.holdout import Holdout
-from recsys.reranking.budget import Budget
+from recsys.release.budget import Budget
 from recsys.reranking.calibration import Dials, Shortlists
 from recsys.reranking.objective import Objective
 from recsys.retrieval.scorer import Scorer

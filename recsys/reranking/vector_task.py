@@ -13,7 +13,7 @@ from recsys.fairness.network import Network, classify
 from recsys.fairness.search import Trial
 from recsys.fairness.task import Batch, Plan, Task
 from recsys.metrics.holdout import Holdout, Pairs
-from recsys.reranking.budget import Budget
+from recsys.release.budget import Budget
 from recsys.reranking.objective import Objective
 from recsys.reranking.score_task import ItemHead
 from recsys.retrieval.scorer import Scorer

@@ -138,8 +138,9 @@ def _add_release(samples: _Samples, release: Release, experiment: str) -> None:
     manifest = release.manifest
     samples.add("release_created_timestamp_seconds", manifest.created)
     samples.add("release_simulated", manifest.simulated)
-    samples.add("offline_delta_eo_budget", manifest.fairness.get("max_delta_eo"))
-    samples.add("offline_budget_met", manifest.fairness.get("budget_met"))
+    if found := manifest.fairness.get("fair_cda"):
+        samples.add("offline_delta_eo_budget", found.max_delta_eo)
+        samples.add("offline_budget_met", found.budget_met)
     for arm, figures in manifest.metrics.items():
         samples.add("delta_eo", figures.get("delta_eo"), experiment=experiment, arm=arm, source="offline")
         for name in ("recall", "ndcg", "auc", "parity"):

@@ -70,7 +70,9 @@ def test_the_demo_serves_under_traffic_stops_cleanly_and_goes_on_later(tmp_path,
 @pytest.fixture
 def real_home(tmp_path):
     release = planted_release()
-    Registry(tmp_path / "home").publish(replace(release, manifest=replace(release.manifest, simulated=False)))
+    Registry(tmp_path / "home").publish(
+        replace(release, manifest=release.manifest.model_copy(update={"simulated": False}))
+    )
     return tmp_path / "home"
 
 

@@ -29,7 +29,7 @@ def night():
     dataset = dataset_from(tastes())
     train, validation = split(dataset, 0)
     backbone = Backbone(train, RECIPE, SETTINGS)
-    manifest = SimpleNamespace(settings={"backbone": RECIPE.model_dump()})
+    manifest = SimpleNamespace(settings=SimpleNamespace(backbone=RECIPE.model_dump()))
     release = SimpleNamespace(extras=backbone.state(), catalogue=dataset.catalogue, manifest=manifest)
     return SimpleNamespace(
         dataset=dataset, train=train, validation=validation, embeddings=backbone.embeddings(), release=release

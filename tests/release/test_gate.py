@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from recsys.errors import GateError
+from recsys.release.budget import Budget
+from recsys.release.findings import Findings
 from recsys.release.gate import Comparison, check
+from recsys.release.manifest import DataSummary, Manifest
 from tests.service.planted import planted_release
 
 
@@ -14,18 +17,19 @@ def figures(parity, gap, error=0.01):
 
 def release(fair=None, baseline=None):
     planted = planted_release()
-    manifest = replace(
-        planted.manifest,
-        data={"positives": 1000, "counts": {"rows read": 300}},
-        settings={"budget": {"criterion": "eo", "min_parity": 0.85}},
+    manifest = Manifest(
+        id=planted.id,
+        created=0,
+        data=DataSummary(positives=1000, rows=300),
+        budgets={"fair_cda": Budget()},
         metrics={"baseline": baseline or figures(0.7, 0.1), "fair_cda": fair or figures(0.9, 0.02)},
-        fairness={"max_gap": 0.025},
+        fairness={"fair_cda": Findings(max_gap=0.025)},
     )
     return replace(planted, manifest=manifest)
 
 
 def reasons(candidate, comparisons=(), yesterday=1000, rows=300):
-    live = replace(candidate.manifest, data={"positives": yesterday, "counts": {"rows read": rows}})
+    live = Manifest(id="", created=0, data=DataSummary(positives=yesterday, rows=rows))
     try:
         check(candidate, list(comparisons), live=live, fair_arm_served=True)
     except GateError as refusal:
@@ -63,11 +67,11 @@ def test_feedback_does_not_hide_a_truncated_file():
 
 def test_feedback_that_has_expired_is_no_shrunken_log():
     tonight = release()
-    before = {"positives": 3000, "counts": {"rows read": 300, "events from the service": 1900}}
-    check(tonight, [], live=replace(tonight.manifest, data=before), fair_arm_served=True)
-    before["counts"]["events from the service"] = 1000
+    before = DataSummary(positives=3000, rows=300, service_events=1900)
+    check(tonight, [], live=Manifest(id="", created=0, data=before), fair_arm_served=True)
+    before = DataSummary(positives=3000, rows=300, service_events=1000)
     with pytest.raises(GateError, match="1,000 positives"):
-        check(tonight, [], live=replace(tonight.manifest, data=before), fair_arm_served=True)
+        check(tonight, [], live=Manifest(id="", created=0, data=before), fair_arm_served=True)
 
 
 def test_good_nights_pass():

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recsys.fairness.methods.paper import FairCdaPaper
-from recsys.reranking.budget import Budget
+from recsys.release.budget import Budget
 from recsys.reranking.calibration import Dials, Shortlists
 from recsys.reranking.evaluation import examine
 from recsys.reranking.objective import Objective
@@ -26,8 +26,8 @@ def test_a_planted_bias_is_removed_at_no_cost(biased):
     assert fair["parity"] > 0.85
     assert fair["delta_eo"] < baseline["delta_eo"] / 4
     assert fair["recall"] > baseline["recall"]
-    assert evidence.fairness["budget_met"]
-    assert evidence.fairness["steps"]["erasure"]["gap"] < baseline["delta_eo"] / 4
+    assert evidence.fairness.budget_met
+    assert evidence.fairness.steps["erasure"]["gap"] < baseline["delta_eo"] / 4
 
 
 def test_exposure_holds_when_the_newest_events_favour_the_majority(biased, planted):
@@ -58,11 +58,11 @@ def test_a_fair_baseline_is_left_alone(planted):
 def test_one_model_evaluated_twice_gives_identical_figures(biased):
     first, second = (examine(*biased, Budget(strength=1), seed=0) for _ in range(2))
     assert first.metrics == second.metrics
-    assert (first.fairness["strength"], first.fairness["adjusted"]) == (1, False)
+    assert (first.fairness.strength, first.fairness.adjusted) == (1, False)
 
 
 def test_erasing_and_augmenting_alone_recover_the_planted_bias(biased):
-    majority, minority = examine(*biased, Budget(strength=1), seed=0).fairness["tilt"].values()
+    majority, minority = examine(*biased, Budget(strength=1), seed=0).fairness.calibration.values()
     assert minority["offset"] - majority["offset"] == pytest.approx(0.8, abs=0.08)
 
 

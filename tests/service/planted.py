@@ -12,8 +12,8 @@ import numpy as np
 from recsys.data.catalogue import NO_GROUP, Catalogue
 from recsys.data.ids import IdMap
 from recsys.release.fold_in import FoldIn
+from recsys.release.manifest import new_release_id
 from recsys.release.model import BASELINE, CANDIDATES, FAIR, Arm, History, Manifest, Release
-from recsys.release.registry import new_release_id
 
 TASTES = 4
 ODD_USERS = ["007", "7", "org/42", "学生", "NA"]
@@ -60,7 +60,11 @@ def planted_release(
     figures = {BASELINE: {"recall": 0.3, "delta_eo": 0.16}, FAIR: {"recall": 0.29, "delta_eo": 0.04}}
     return Release(
         manifest=Manifest(
-            new_release_id(created), created, cursor, simulated=True, metrics={a: figures[a] for a in arms}
+            id=new_release_id(created),
+            created=created,
+            cursor=cursor,
+            simulated=True,
+            metrics={a: figures[a] for a in arms},
         ),
         users=IdMap.of(users),
         catalogue=catalogue,

@@ -86,7 +86,10 @@ def test_a_stranger_has_the_arm_of_their_hash(shop):
 def test_a_group_without_positives_does_not_meet_the_budget(shop):
     manifest = Registry(shop.home).live().manifest
     assert manifest.metrics["fair_cda"]["recall"] > 0
-    assert (manifest.metrics["fair_cda"]["delta_eo"], manifest.fairness["budget_met"]) == (None, False)
+    assert (manifest.metrics["fair_cda"]["delta_eo"], manifest.fairness["fair_cda"].budget_met) == (
+        None,
+        False,
+    )
     assert metric(shop, "faircda_offline_budget_met") == 0
     assert metric(shop, "faircda_delta_eo", source="offline") is None
 

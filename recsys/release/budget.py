@@ -1,4 +1,6 @@
-"""What the user asks of the fair arm."""
+"""What the user asks of a fair arm. The field names are options, and keys in manifests and experiments."""
+
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -26,6 +28,10 @@ class Budget(Settings):
     strength: float | None = Field(
         default=None, ge=0, le=100, description="fix λ, in distances between groups, and skip the search"
     )
+
+    @classmethod
+    def from_format_1(cls, stored: dict[str, Any]) -> Self:
+        return cls(**stored)
 
     def gap_allowed(self, baseline_gap: float) -> float:
         return max(self.max_gap_share * baseline_gap, self.gap_floor)

@@ -1,0 +1,98 @@
+"""The schema of manifest.json: what a release was trained on, with which settings, and how it measured."""
+
+# Pydantic copies a mutable default.
+# ruff: noqa: RUF012
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from recsys.data.dataset import Dataset
+from recsys.data.summary import fingerprint, group_shares
+from recsys.release.budget import Budget
+from recsys.release.findings import Findings, Stored
+
+BASELINE, FAIR = "baseline", "fair_cda"
+
+
+class GroupSummary(Stored):
+    name: str
+    suppliers: int
+    items: int
+    demand_share: float
+
+
+class DataSummary(Stored):
+    fingerprint: str = ""
+    users: int = 0
+    items: int = 0
+    on_sale: int = 0
+    positives: int = 0
+    rows: int = 0
+    """Of the log's files, repeats included."""
+    service_events: int = 0
+    """The feedback that training read from the service."""
+    counts: dict[str, int] = {}
+    """What was read, merged and dropped, under phrases for people. Only for display."""
+    groups: list[GroupSummary] = []
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        return cls(
+            fingerprint=fingerprint(dataset),
+            users=len(dataset.users),
+            items=len(dataset.catalogue),
+            on_sale=int(dataset.catalogue.on_sale.sum()),
+            positives=int(dataset.edges.demand.sum()),
+            rows=dataset.rows,
+            service_events=dataset.service_events,
+            counts=dataset.counts,
+            groups=[
+                GroupSummary(
+                    name=one.name, suppliers=one.suppliers, items=one.items, demand_share=one.demand_share
+                )
+                for one in group_shares(dataset)
+            ],
+        )
+
+
+class ModelSettings(Stored):
+    seed: int = 0
+    backbone: dict[str, Any] = {}
+    """The backbone's settings, in the form that `BackboneConfig` stores."""
+    tuned_at: int = 0
+    """The number of positives when those settings were searched for."""
+
+
+class Manifest(Stored):
+    id: str
+    """Sorts by the time of creation."""
+    created: float
+    """Unix seconds."""
+    cursor: str | None = None
+    """The place in the feedback log that training read through, if it read any."""
+    simulated: bool = False
+    data: DataSummary = DataSummary()
+    settings: ModelSettings = ModelSettings()
+    budgets: dict[str, Budget] = {}
+    """For each arm but the baseline, what the user asked of it."""
+    metrics: dict[str, dict[str, Any]] = {}
+    """For each arm, `recsys.metrics.summary.arm_metrics`. Empty if no events could be held out."""
+    fairness: dict[str, Findings] = {}
+    """For each arm in `budgets`."""
+
+
+def new_release_id(created: float) -> str:
+    stamp = datetime.fromtimestamp(created, UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+    return f"{stamp}-{secrets.token_hex(2)}"
+
+
+def from_format_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one fair arm at most, and kept two of the log's sizes only among the display counts."""
+    counts, budget, found = document["data"]["counts"], document["settings"]["budget"], document["fairness"]
+    sizes = {"rows": counts.get("rows read", 0), "service_events": counts.get("events from the service", 0)}
+    return document | {
+        "data": document["data"] | sizes,
+        "budgets": {FAIR: Budget.from_format_1(budget)} if budget else {},
+        "fairness": {FAIR: found | {"calibration": found.get("tilt", {})}} if budget else {},
+    }
