@@ -8,7 +8,8 @@ import pyarrow as pa
 from jobs.commands import export as export_command
 from jobs.commands import score as score_command
 from recsys.arrays import Bools, Floats, Ints
-from recsys.io.output import Columns, id_column, write_csv
+from recsys.data.ids import MAX_ID_LENGTH
+from recsys.io.output import Columns, write_csv
 from recsys.progress import log
 from recsys.release.model import Arm, Release
 from recsys.release.registry import Registry
@@ -34,9 +35,9 @@ def export(options: export_command.Options) -> None:
             items, scores = _top(release, arm, block, options.k, on_sale)
             row, place = np.nonzero(items >= 0)
             yield {
-                "user_id": id_column(release.users, block[row]),
+                "user_id": release.users.to_arrow().take(block[row]),
                 "rank": place + 1,
-                "item_id": id_column(catalogue.ids, items[row, place]),
+                "item_id": catalogue.ids.to_arrow().take(items[row, place]),
                 "score": scores[row, place],
             }
 
@@ -61,13 +62,16 @@ def _top(release: Release, arm: Arm, users: Ints, k: int, on_sale: Bools) -> tup
 
 
 def score(options: score_command.Options) -> None:
-    from recsys.io.columns import pair_columns
+    from recsys.data.log import pair_columns
     from recsys.io.tables import read_table
 
     release, forgotten = Registry(options.home).live(), serving_state.read_serving_state(options).forgotten
     arm = arm_of(release, options.arm)
     table = read_table(options.pairs, pair_columns(options), options)
-    (user_codes, user_ids), (item_codes, item_ids) = table.ids("user_id"), table.ids("item_id")
+    (user_codes, user_ids), (item_codes, item_ids) = (
+        table.ids("user_id", MAX_ID_LENGTH),
+        table.ids("item_id", MAX_ID_LENGTH),
+    )
     known = release.users.indexes(user_ids)
     if forgotten:
         known[np.fromiter(map(forgotten, user_ids), bool)] = -1

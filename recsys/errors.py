@@ -7,8 +7,8 @@ class FaircdaError(Exception):
     exit_code = 1
 
 
-class InputError(FaircdaError):
-    """A file, flag or setting cannot be used as it is."""
+class InputError(FaircdaError, ValueError):
+    """A file, frame, flag or setting cannot be used as it is."""
 
     exit_code = 2
 

@@ -9,18 +9,19 @@ from jobs.studies.frontiers import COMPARED, frontier_study
 from recsys.classify.examples import Examples
 from recsys.classify.reading import examples_in
 from recsys.classify.settings import ExampleSettings
+from recsys.data.log import pair_columns
 from recsys.data.movielens import find_movielens
 from recsys.data.reading import read_dataset
 from recsys.data.settings import DataSettings
 from recsys.errors import InputError
 from recsys.fairness.methods.names import MethodName
-from recsys.io.columns import Column, pair_columns
+from recsys.io.columns import Column
 from recsys.io.numbers import numbers
+from recsys.io.tables import table_of
 from recsys.models.settings import TrainingSettings
 from recsys.release.budget import Budget
 from recsys.report.document import Section, Table
 from recsys.reranking.frontier import frontier_points, frontier_report
-from recsys.tabular.frames import table_of
 
 _LIKED = 4
 _TABLE_3 = Table(

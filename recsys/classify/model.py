@@ -138,6 +138,8 @@ class Classifier:
             ]
             rule = Rule(networks, np.array(document["offsets"], float), float(document["threshold_logit"]))
             return cls(inputs, rule, Target(**document["target"]), *(document[one] for one in _PLAIN_FIELDS))
+        except InputError:
+            raise
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{folder}: the model is damaged ({error}). Copy it again, or refit.") from error
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from recsys.data.settings import TableSettings
 from recsys.fairness.methods.names import MethodName
 from recsys.fairness.settings import AdversarySettings
+from recsys.io.settings import TableSettings
 from recsys.metrics.criteria import Criterion
 from recsys.settings import HomeSettings
 

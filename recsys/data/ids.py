@@ -3,12 +3,15 @@
 import io
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from zlib import crc32
 
 import numpy as np
 
 from recsys.arrays import Ints, row_starts
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 MAX_ID_LENGTH = 256
 
@@ -60,6 +63,13 @@ class IdMap:
     def indexes(self, ids: Iterable[str]) -> Ints:
         """Each id's row, or -1 for one that is not here."""
         return np.fromiter((-1 if row is None else row for row in map(self.index, ids)), np.int64)
+
+    def to_arrow(self) -> "pa.Array":
+        """The ids as an Arrow array over the same memory."""
+        import pyarrow as pa
+
+        starts, text = (pa.py_buffer(self.arrays[name]) for name in ("starts", "text"))
+        return pa.LargeStringArray.from_buffers(len(self), starts, text)
 
     def tolist(self) -> list[str]:
         text, starts = self._text.tobytes(), self._starts.tolist()

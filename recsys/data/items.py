@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.data.settings import NO_COLUMN, DataSettings
+from recsys.data.ids import MAX_ID_LENGTH
+from recsys.data.log import ITEM_NAMES
+from recsys.data.settings import ReadSettings
 from recsys.errors import InputError
-from recsys.io.columns import ITEM_NAMES, Column, plain, quoted, suffixed
+from recsys.io.columns import Column, plain, quoted, suffixed
+from recsys.io.settings import NO_COLUMN
 from recsys.io.tables import Table
 from recsys.progress import log
 
@@ -37,7 +40,7 @@ class Item(NamedTuple):
     hidden: bool = False
 
 
-def item_columns(settings: DataSettings) -> list[Column]:
+def item_columns(settings: ReadSettings) -> list[Column]:
     # The log's name for the column is the likeliest one here too.
     id_names = (plain(settings.item_column or ""), ITEM_NAMES[0], "id", *ITEM_NAMES[1:])
     has_suppliers = settings.supplier_column != NO_COLUMN
@@ -63,7 +66,7 @@ def read_items(table: Table) -> tuple[dict[str, Item], dict[str, int]]:
     """Each item by its id, and counts of what was merged."""
     if not len(table):
         raise InputError(f"{table.source}: the items file has no rows. Check the export that wrote it.")
-    codes, ids = table.ids("item_id")
+    codes, ids = table.ids("item_id", MAX_ID_LENGTH)
     table.refuse(
         (codes == 0) & (ids[0] == ""), "item_id", "is empty. Give the item an id, or remove the row."
     )

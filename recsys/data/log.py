@@ -8,15 +8,20 @@ import pyarrow as pa
 
 from recsys.arrays import Bools, Ints
 from recsys.data.events import Events, Kind
-from recsys.data.settings import DataSettings
+from recsys.data.ids import MAX_ID_LENGTH
+from recsys.data.settings import PairSettings, ReadSettings
 from recsys.errors import InputError
-from recsys.io.columns import Column, pair_columns, plain, quoted
+from recsys.io.columns import Column, plain, quoted, suffixed
 from recsys.io.distinct import distinct, in_order
 from recsys.io.numbers import numbers
 from recsys.io.tables import Table
 from recsys.io.times import times
 from recsys.progress import log
 
+_USERS = "user learner student customer member visitor buyer shopper reader u"
+_ITEMS = "item course product movie book article listing content video i"
+USER_NAMES = (suffixed(_USERS, "_id"), _USERS, "username")
+ITEM_NAMES = (suffixed(_ITEMS, "_id"), _ITEMS, "sku asin isbn course_code")
 _ENROLMENTS = "enroll enrol enrolled enrollment enrolment purchase purchased buy bought"
 _USUAL_EVENTS = (
     dict.fromkeys(["", *_ENROLMENTS.split()], Kind.ENROLL)
@@ -35,7 +40,14 @@ _TIME_NAMES = (
 )
 
 
-def log_columns(settings: DataSettings) -> list[Column]:
+def pair_columns(settings: PairSettings) -> list[Column]:
+    return [
+        Column("user_id", "--user-column", USER_NAMES, settings.user_column),
+        Column("item_id", "--item-column", ITEM_NAMES, settings.item_column),
+    ]
+
+
+def log_columns(settings: ReadSettings) -> list[Column]:
     events = ("event_type event_name interaction_type interaction action", "type")
     status = Column("status", usual=_STATUS_NAMES, required=False, in_place_of="event")
     return [
@@ -47,11 +59,14 @@ def log_columns(settings: DataSettings) -> list[Column]:
     ]
 
 
-def read_events(table: Table, settings: DataSettings) -> tuple[Events, dict[str, int]]:
+def read_events(table: Table, settings: ReadSettings) -> tuple[Events, dict[str, int]]:
     """The rows that count, and how many did not."""
     if not len(table):
         raise InputError(f"{table.source}: the log has no rows. Check the export that wrote it.")
-    (user, user_ids), (item, item_ids) = table.ids("user_id"), table.ids("item_id")
+    (user, user_ids), (item, item_ids) = (
+        table.ids("user_id", MAX_ID_LENGTH),
+        table.ids("item_id", MAX_ID_LENGTH),
+    )
     counts = {"rows read": len(table), **table.counts}
     # The empty id sorts first.
     nameless = ((user == 0) & (user_ids[0] == "")) | ((item == 0) & (item_ids[0] == ""))
@@ -90,7 +105,7 @@ def _exact_codes(column: pa.ChunkedArray) -> tuple[Ints, list[str]]:
     return ranks[codes], values.to_pylist()
 
 
-def _kinds(table: Table, settings: DataSettings) -> Ints:
+def _kinds(table: Table, settings: ReadSettings) -> Ints:
     if "status" in table:
         _refuse_ended(table)
     rating = numbers(table, "rating") if "rating" in table else np.full(1, np.nan)
@@ -122,7 +137,7 @@ def _refuse_ended(table: Table) -> None:
     )
 
 
-def _named_kinds(table: Table, settings: DataSettings, rated: Bools) -> Ints:
+def _named_kinds(table: Table, settings: ReadSettings, rated: Bools) -> Ints:
     pairs = (pair.rpartition("=") for pair in settings.event)
     meanings = _USUAL_EVENTS | {plain(name): Kind[meaning.strip().upper()] for name, _, meaning in pairs}
     codes, names = table.codes("event")

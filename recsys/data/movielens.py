@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from recsys.data.items import Item
-from recsys.data.settings import TableSettings
 from recsys.io.columns import Column, Selection
 from recsys.io.delimited import read_delimited
 from recsys.io.formats import to_utf8
+from recsys.io.settings import TableSettings
 from recsys.io.sources import ZIP, read_source, unpacking
 from recsys.io.tables import Table
 

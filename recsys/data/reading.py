@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
@@ -18,15 +19,18 @@ from recsys.data.interactions import Interactions
 from recsys.data.items import Item, changed, item_columns, read_items
 from recsys.data.log import feedback_events, log_columns, read_events
 from recsys.data.movielens import MovieLens, find_movielens
-from recsys.data.settings import DataSettings
+from recsys.data.settings import DataSettings, ReadSettings
 from recsys.errors import InputError
 from recsys.io.columns import quoted
+from recsys.io.frames import Frame
 from recsys.io.tables import Table, read_table
 from recsys.progress import log
 
 
 def read_dataset(
-    settings: DataSettings,
+    settings: ReadSettings,
+    interactions: Frame | Path | str | None = None,
+    items: Frame | Path | str | None = None,
     *,
     feedback: pa.Table | None = None,
     item_changes: Mapping[str, Mapping[str, object]] = MappingProxyType({}),
@@ -36,16 +40,26 @@ def read_dataset(
 ) -> Dataset:
     """Neither the order of the rows nor the form of the files changes the result.
 
+    `interactions` and `items` are frames or paths. Left out, they are the paths in a `DataSettings`.
     `feedback` is what the service logged: user_id, item_id, event, timestamp in Unix seconds, and prompted.
     `item_changes` win over the items file, and may add items. `forgotten` users leave no trace but a count.
     `frozen` is the live catalogue while an experiment runs. `on_table` sees each table as it is read.
     """
-    movielens = find_movielens(settings.interactions)
-    items, item_counts = _read_items(settings, movielens, on_table)
+    if interactions is None and isinstance(settings, DataSettings):
+        interactions, items = settings.interactions, settings.items if items is None else items
+    if interactions is None:
+        raise InputError("interactions: none were given. Give a DataFrame or a path.")
+    interactions = Path(interactions) if isinstance(interactions, str) else interactions
+    items = Path(items) if isinstance(items, str) else items
+    movielens = find_movielens(interactions) if isinstance(interactions, Path) else None
+    listed, item_counts = _read_items(items, settings, movielens, on_table)
     if movielens:
         table = movielens.ratings(log_columns(settings), settings)
     else:
-        table = read_table(settings.interactions, log_columns(settings), settings, but=settings.items)
+        but = items if isinstance(items, Path) else None
+        table = read_table(interactions, log_columns(settings), settings, but=but, name="interactions")
+    log_name = table.source
+    items_name = log_name if items is None else str(items) if isinstance(items, Path) else "items"
     on_table(table)
     rows = len(table)
     events, counts = read_events(table, settings)
@@ -63,25 +77,25 @@ def read_dataset(
     edges, merged = to_edges(events)
     if not edges.weight.any():
         raise InputError(
-            f"{settings.interactions}: no row is an enrolment, a click or a high rating, so there is nothing "
+            f"{log_name}: no row is an enrolment, a click or a high rating, so there is nothing "
             "to learn from. Check the ids, --event and --min-rating."
         )
 
     user_ids, user = _in_use(events.user_ids, edges.user)
     logged, item = _in_use(events.item_ids, edges.item)
-    items = changed(dict.fromkeys(logged, Item()) if items is None else items, item_changes)
-    item_ids, moved, _ = union(logged, sorted(items))
+    listed = changed(dict.fromkeys(logged, Item()) if listed is None else listed, item_changes)
+    item_ids, moved, _ = union(logged, sorted(listed))
     time = edges.time if timed else None
     edges = replace(
         edges, n_users=len(user_ids), n_items=len(item_ids), user=user, item=moved[item], time=time
     )
-    catalogue = _catalogue(item_ids, items, edges, settings, frozen)
+    catalogue = _catalogue(item_ids, listed, edges, settings, frozen, items_name)
     if not catalogue.on_sale[moved].any():
         raise InputError(
-            f"{settings.items or settings.interactions}: none of the log's items ({quoted(logged, 3)}) is on "
-            f"sale among {quoted(sorted(items), 3)}. Check that the ids match, and the hidden column."
+            f"{items_name}: none of the log's items ({quoted(logged, 3)}) is on "
+            f"sale among {quoted(sorted(listed), 3)}. Check that the ids match, and the hidden column."
         )
-    counts |= merged | item_counts | _item_counts(catalogue, items, edges)
+    counts |= merged | item_counts | _item_counts(catalogue, listed, edges)
     counts["items changed through the service"] = len(item_changes)
     counts = {phrase: n for phrase, n in counts.items() if n}
     dataset = Dataset(IdMap.of(user_ids), catalogue, edges, counts, rows=rows)
@@ -99,12 +113,15 @@ def _prompted(dataset: Dataset, feedback: pa.Table) -> Bools:
 
 
 def _read_items(
-    settings: DataSettings, movielens: MovieLens | None, on_table: Callable[[Table], object]
+    source: Frame | Path | None,
+    settings: ReadSettings,
+    movielens: MovieLens | None,
+    on_table: Callable[[Table], object],
 ) -> tuple[dict[str, Item] | None, dict[str, int]]:
     movies = movielens.movies() if movielens else None
-    if settings.items is None:
+    if source is None:
         return movies, {}
-    table = read_table(settings.items, item_columns(settings), settings)
+    table = read_table(source, item_columns(settings), settings, name="items")
     on_table(table)
     items, counts = read_items(table)
     groups.check_limit({item.group for item in items.values()}, table.source)
@@ -131,15 +148,16 @@ def _catalogue(
     ids: list[str],
     items: Mapping[str, Item],
     edges: Interactions,
-    settings: DataSettings,
+    settings: ReadSettings,
     frozen: Catalogue | None,
+    source: str,
 ) -> Catalogue:
     unlisted = Item(hidden=True)
     supplier, title, category, written, hidden = map(
         list, zip(*(items.get(one, unlisted) for one in ids), strict=True)
     )
     if any(written) or settings.group_by == "column":
-        group, names = groups.by_column(supplier, written, str(settings.items))
+        group, names = groups.by_column(supplier, written, source)
     else:
         size = edges.demand if settings.group_by == "demand" else np.ones(len(ids), int)
         group, names = groups.by_rank(supplier, size, settings.tiers)

@@ -1,36 +1,15 @@
 """What to read and how. Importing this loads nothing heavy."""
 
-import codecs
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from recsys.io.settings import NO_COLUMN, TableSettings
 from recsys.settings import Commas, Settings
 
 MAX_GROUPS = 16
-NO_COLUMN = "none"
-
-
-class TableSettings(Settings):
-    encoding: str = Field(default="utf-8", description="of text files without a byte-order mark")
-    sheet: str | None = Field(default=None, description="of a workbook in which several sheets would fit")
-    columns: Annotated[list[str], Commas] = Field(
-        default_factory=list, description="the column names of a file without a header, with commas between"
-    )
-    decimal: Literal["point", "comma"] | None = Field(
-        default=None, description="the decimal mark, where numbers such as 1,234 leave it open"
-    )
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            b"a".decode(encoding, "replace")
-        except (LookupError, UnicodeError):
-            raise ValueError("no such encoding. Try utf-8, cp1252, utf-16 or gb18030") from None
-        return codecs.lookup(encoding).name
 
 
 class PairSettings(TableSettings):
@@ -38,11 +17,8 @@ class PairSettings(TableSettings):
     item_column: str | None = Field(default=None, description="if its name is not a usual one")
 
 
-class DataSettings(PairSettings):
-    interactions: Path = Field(
-        description="the log: a table with user_id and item_id, a folder or glob of them, or MovieLens"
-    )
-    items: Path | None = Field(default=None, description="what is on sale: a table with item_id and supplier")
+class ReadSettings(PairSettings):
+    """How to read a log and its items, whether they are files or frames."""
 
     timestamp_column: str | None = Field(default=None, description=f"in the log; {NO_COLUMN} to use none")
     event_column: str | None = Field(default=None, description=f"in the log; {NO_COLUMN} to use none")
@@ -103,3 +79,14 @@ class DataSettings(PairSettings):
         if not 0 < len(tiers) < MAX_GROUPS or any(low >= high for low, high in pairwise([0, *tiers, 1])):
             raise ValueError(f"give 1 to {MAX_GROUPS - 1} rising shares between 0 and 1, such as 0.05,0.25")
         return tiers
+
+
+class _Paths(Settings):
+    interactions: Path = Field(
+        description="the log: a table with user_id and item_id, a folder or glob of them, or MovieLens"
+    )
+    items: Path | None = Field(default=None, description="what is on sale: a table with item_id and supplier")
+
+
+class DataSettings(ReadSettings, _Paths):
+    """The files, and how to read them."""

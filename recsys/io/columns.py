@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from recsys.data.settings import NO_COLUMN, PairSettings
 from recsys.errors import InputError
+from recsys.io.settings import NO_COLUMN
 
 MAX_COLUMNS = 2_000
 
@@ -62,19 +62,6 @@ class Column:
 
 def suffixed(nouns: str, *suffixes: str) -> str:
     return " ".join(noun + suffix for noun in nouns.split() for suffix in suffixes)
-
-
-_USERS = "user learner student customer member visitor buyer shopper reader u"
-_ITEMS = "item course product movie book article listing content video i"
-USER_NAMES = (suffixed(_USERS, "_id"), _USERS, "username")
-ITEM_NAMES = (suffixed(_ITEMS, "_id"), _ITEMS, "sku asin isbn course_code")
-
-
-def pair_columns(settings: PairSettings) -> list[Column]:
-    return [
-        Column("user_id", "--user-column", USER_NAMES, settings.user_column),
-        Column("item_id", "--item-column", ITEM_NAMES, settings.item_column),
-    ]
 
 
 @dataclass(frozen=True)

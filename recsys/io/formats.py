@@ -7,12 +7,12 @@ from contextlib import suppress
 import pyarrow as pa
 from webencodings import Encoding, decode
 
-from recsys.data.settings import TableSettings
 from recsys.errors import InputError
 from recsys.io.columns import Selection
 from recsys.io.delimited import read_delimited
-from recsys.io.parts import MAX_ROWS, Part, damaged
+from recsys.io.parts import MAX_ROWS, Part, arrow_part, damaged
 from recsys.io.records import read_records
+from recsys.io.settings import TableSettings
 from recsys.io.sources import ZIP, Source
 
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
@@ -57,10 +57,10 @@ def _read_parquet(source: Source, selection: Selection) -> Part:
         check_rows(source.name, file.metadata.num_rows)
         header = file.schema_arrow.names
         chosen = selection.choose(header, source.name)
-        cells = file.read([header[place] for place in chosen.values()]).rename_columns(list(chosen))
+        cells = file.read([header[place] for place in chosen.values()])
     except (pa.ArrowException, OSError) as error:
         raise damaged(source.name, "Parquet file", error) from None
-    return Part(source.name, cells, header, chosen, range(1, len(cells) + 1), "row")
+    return arrow_part(source.name, cells.columns, header, chosen)
 
 
 def count_rows(source: Source) -> int:

@@ -11,19 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from recsys.arrays import Ints
-from recsys.data.ids import IdMap
 from recsys.errors import InputError
 from recsys.files import replacing
 
 Columns = Mapping[str, Any]
 """Arrays of NumPy or Arrow, or lists, all of one length."""
-
-
-def id_column(ids: IdMap, rows: Ints) -> pa.Array:
-    """The ids of the given rows, with no Python string made."""
-    starts, text = (pa.py_buffer(ids.arrays[name]) for name in ("starts", "text"))
-    return pa.LargeStringArray.from_buffers(len(ids), starts, text).take(rows)
 
 
 def write_csv(path: Path, parts: Columns | Iterable[Columns], *, spreadsheet: bool = False) -> None:

@@ -38,6 +38,8 @@ def _read_regular(name: str, text: bytes) -> pa.Table | None:
         # Left to itself, Arrow would turn text that looks like a date into one, and drop its zone.
         schema = pa.schema([(key, pa.string()) for key, value in first.items() if isinstance(value, str)])
         cells = arrow_json.read_json(pa.BufferReader(text), None, arrow_json.ParseOptions(schema))
+    except InputError:
+        raise
     except (ValueError, TypeError, pa.ArrowException):
         return None
     for column in cells.columns:

@@ -1,25 +1,26 @@
 """The one table reader: any usual form of file, or a folder or glob of them, with every cell as text."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.arrays import Bools, Ints
-from recsys.data.ids import MAX_ID_LENGTH
-from recsys.data.settings import TableSettings
 from recsys.errors import InputError
 from recsys.io.columns import Column, Selection, quoted
 from recsys.io.distinct import distinct, in_order
 from recsys.io.formats import check_rows, count_rows, read_part
-from recsys.io.parts import MAX_ROWS, Part, cell_text
+from recsys.io.frames import Frame, arrow_column, read_frame
+from recsys.io.parts import MAX_ROWS, Part, arrow_part, cell_text
+from recsys.io.settings import TableSettings
 from recsys.io.sources import sources
 from recsys.progress import log
 
@@ -27,12 +28,14 @@ from recsys.progress import log
 class Table:
     """Rows in file order, without the blank ones. A column that one of the files lacks is empty there."""
 
-    def __init__(self, source: str, parts: Sequence[Part], settings: TableSettings) -> None:
+    def __init__(
+        self, source: str, parts: Sequence[Part], settings: TableSettings, *, every_row: bool = False
+    ) -> None:
         self.source = source
         self.settings = settings
         self.counts: Counter[str] = Counter()
         """The lines that are no rows, by a phrase for people."""
-        self.parts = [self._rows_only(part) for part in parts]
+        self.parts = [part if every_row else self._rows_only(part) for part in parts]
         self.names = list(dict.fromkeys(key for part in parts for key in part.chosen))
         self._starts = _starts(self.parts)
 
@@ -67,12 +70,12 @@ class Table:
         codes, values = self._encode(name)
         return codes, values.to_pylist()
 
-    def ids(self, name: str) -> tuple[Ints, list[str]]:
+    def ids(self, name: str, max_length: int) -> tuple[Ints, list[str]]:
         """As `codes`, once it is clear that no id is too long, or was damaged on its way into the file."""
         codes, values = self._encode(name)
         faults = {
-            f"is longer than an id's limit of {MAX_ID_LENGTH}. Check the column.": (
-                pc.greater(pc.utf8_length(values), MAX_ID_LENGTH)
+            f"is longer than an id's limit of {max_length}. Check the column.": (
+                pc.greater(pc.utf8_length(values), max_length)
             ),
             "is an id that lost digits as a number. Export ids as text.": (
                 pc.match_substring_regex(values, r"^\d([.,]\d+)?[eE]\+\d+$")
@@ -117,7 +120,10 @@ class Table:
 
     def _rows_only(self, part: Part) -> Part:
         """Without blank rows, nor the headers that joining files with `cat` leaves among the rows."""
-        blank = _rows_where(part, lambda column, _: _blank(column))
+        blank = np.ones(len(part.cells), bool)
+        for column in part.cells.columns:
+            if blank.any():
+                blank &= flags(_blank(column))
         header = _rows_where(part, lambda column, name: pc.is_in(column, pa.array([name, f"\ufeff{name}"])))
         # A rule, or a row of units in which a dash stands for none. Further down, dashes are missing values.
         rule = np.zeros_like(blank)
@@ -163,19 +169,33 @@ class Table:
 
 
 def read_table(
-    path: Path,
+    source: Path | Frame,
     wanted: Sequence[Column],
     settings: TableSettings | None = None,
     *,
     others: bool = False,
     but: Path | None = None,
+    name: str = "the frame",
 ) -> Table:
     """The wanted columns under their keys and, with `others`, the rest under their own names.
 
-    `but` is a file to leave out of a folder or a glob.
+    `but` is a file to leave out of a folder or a glob. `name` is what messages call a frame.
     """
     settings = settings or TableSettings()
     selection = Selection(wanted, others)
+    if isinstance(source, Path):
+        return Table(str(source), _read_files(source, selection, settings, but), settings)
+    return Table(name, [read_frame(name, source, selection)], settings)
+
+
+def table_of(source: str, columns: Mapping[str, Any]) -> Table:
+    """Every row of some arrays, lists or pandas series of one length, blank rows included."""
+    chosen = {name: place for place, name in enumerate(columns)}
+    part = arrow_part(source, list(map(arrow_column, columns.values())), list(columns), chosen)
+    return Table(source, [part], TableSettings(decimal="point"), every_row=True)
+
+
+def _read_files(path: Path, selection: Selection, settings: TableSettings, but: Path | None) -> list[Part]:
     parts: list[Part] = []
     empty: list[str] = []
     rows, may_count = 0, not path.is_fifo()
@@ -194,7 +214,7 @@ def read_table(
         raise InputError(f"{path}: the file is empty. Check the export that wrote it.")
     for name in empty:
         log.warning("%s: the file is empty.", name)
-    return Table(str(path), parts, settings)
+    return parts
 
 
 def flags(mask: pa.Array | pa.ChunkedArray) -> Bools:
@@ -216,7 +236,9 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.or_(pc.equal(column, ""), pc.ascii_is_space(column))
+    if column.type != pa.string():
+        return column.is_null(nan_is_null=True)
+    return pc.or_(pc.equal(column, ""), pc.ascii_is_space(column)).fill_null(True)
 
 
 def _dashes(column: pa.ChunkedArray, _: str) -> pa.ChunkedArray:

@@ -11,10 +11,10 @@ from functools import partial, reduce
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, MergedCellsNotSupported
 
-from recsys.data.settings import TableSettings
 from recsys.errors import InputError
 from recsys.io.columns import Selection, quoted
 from recsys.io.parts import HEADER_SEARCH, Part, cell_text, damaged, text_table
+from recsys.io.settings import TableSettings
 from recsys.io.sources import ZIP, Source, unpacking
 
 MAX_CELLS = 50_000_000

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from recsys.data.settings import TableSettings
 from recsys.io.columns import plain
+from recsys.io.settings import TableSettings
 from recsys.io.sources import sources
 from recsys.io.tables import Table, read_table
 

@@ -20,10 +20,9 @@ from recsys.classify.settings import FitSettings, RowSettings
 from recsys.classify.training import train
 from recsys.errors import InputError
 from recsys.fairness.methods.names import MethodName
-from recsys.io.tables import Table
+from recsys.io.tables import Table, table_of
 from recsys.metrics.criteria import Criterion
 from recsys.progress import log
-from recsys.tabular.frames import table_of
 from recsys.tabular.inputs import TableInputs
 
 

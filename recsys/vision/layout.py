@@ -6,10 +6,10 @@ import numpy as np
 
 from recsys.arrays import Ints
 from recsys.classify.settings import RowSettings
-from recsys.data.settings import TableSettings
 from recsys.errors import InputError
 from recsys.io.columns import Column
 from recsys.io.delimited import ROW_NAME
+from recsys.io.settings import TableSettings
 from recsys.io.tables import Table, read_table
 from recsys.progress import log
 

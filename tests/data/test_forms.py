@@ -19,10 +19,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data.settings import TableSettings
 from recsys.data.summary import fingerprint
 from recsys.errors import InputError
 from recsys.io.columns import Column
+from recsys.io.settings import TableSettings
 from recsys.io.tables import read_table
 
 HEADER = ["user_id", "item_id", "timestamp", "rating"]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys.data.ids import IdMap
-from recsys.io.output import id_column, write_csv
+from recsys.io.output import write_csv
 
 
 def rows_of(path, encoding="utf-8"):
@@ -19,7 +19,7 @@ def rows_of(path, encoding="utf-8"):
 def test_ids_and_scores_come_back_exactly(tmp_path_factory, ids):
     path = tmp_path_factory.mktemp("out") / "scores.csv"
     order, scores = np.arange(len(ids))[::-1], np.random.default_rng(0).normal(size=len(ids)).astype("f4")
-    write_csv(path, {"id": id_column(IdMap.of(ids), order), "score": scores})
+    write_csv(path, {"id": IdMap.of(ids).to_arrow().take(order), "score": scores})
     header, *rows = rows_of(path)
     assert header == ["id", "score"]
     assert [(one, np.float32(score)) for one, score in rows] == list(zip(ids[::-1], scores, strict=True))

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from recsys.data.settings import TableSettings
 from recsys.errors import InputError
 from recsys.io.columns import Column
 from recsys.io.numbers import numbers, numeric_share
+from recsys.io.settings import TableSettings
 from recsys.io.tables import read_table
 from recsys.io.times import times
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from recsys.classify.settings import RowSettings
 from recsys.errors import InputError
 from recsys.fairness.task import Batch
+from recsys.io.tables import table_of
 from recsys.tabular.adult import adult_columns
 from recsys.tabular.bins import label_cuts
-from recsys.tabular.frames import table_of
 from recsys.tabular.inputs import TableInputs
 from recsys.tabular.schema import infer
 

@@ -15,7 +15,7 @@ from transformers import ResNetConfig, ResNetModel
 from recsys.classify.model import Classifier
 from recsys.classify.reading import read_examples
 from recsys.classify.settings import ExampleSettings, RowSettings
-from recsys.tabular.frames import table_of
+from recsys.io.tables import table_of
 from recsys.vision.backbone import Backbone
 from recsys.vision.images import Images
 from recsys.vision.saliency import saliency
