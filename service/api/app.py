@@ -1,4 +1,4 @@
-"""The ASGI application: the guard, then a shortcut for valid list requests, then FastAPI."""
+"""The ASGI application: authentication, then a fast path for valid list requests, then FastAPI."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -7,28 +7,31 @@ from time import perf_counter
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recsys.data.ids import MAX_ID_LENGTH
-from service import telemetry
+from recsys.errors import FaircdaError
+from recsys.progress import log
 from service.api import docs, handlers
 from service.api.auth import TOO_LARGE, Auth
-from service.api.errors import handle_errors
+from service.api.errors import error_response, handle_errors
 from service.api.routes import routes
 from service.api.schemas import MAX_BODY, ListQuery, RecommendQuery
+from service.api.strict import refuse_ignored_input, takes_a_list
 from service.dashboard.routes import experiment_routes
 from service.state.worker import WorkerState
+from service.telemetry import Telemetry
 
 
-class _Shortcut(NamedTuple):
+class _FastPath(NamedTuple):
     """FastAPI's routing and parameter solving cost more than the list itself.
 
-    A shortcut checks the query with the route's own model and calls the route's own function. Whatever
-    it cannot answer with a 200 goes on to the route, so failures are made in one place.
+    A fast path checks the query with the route's own model and calls the route's own handler. An invalid
+    request goes on to the route, which words the refusal. No request runs the handler twice.
     """
 
     route: str
@@ -36,14 +39,14 @@ class _Shortcut(NamedTuple):
     answer: Callable[[WorkerState, str, Any], bytes]
 
 
-_SHORTCUTS = {
-    "recommend": _Shortcut("/recommend/{user_id}", RecommendQuery, handlers.recommend),
-    "similar": _Shortcut("/similar/{item_id}", ListQuery, handlers.similar),
+_FAST_PATHS = {
+    "recommend": _FastPath("/recommend/{user_id}", RecommendQuery, handlers.recommend),
+    "similar": _FastPath("/similar/{item_id}", ListQuery, handlers.similar),
 }
 _JSON = (b"content-type", b"application/json")
 
 
-def create_api(live: WorkerState) -> FastAPI:
+def create_api(state: WorkerState) -> FastAPI:
     # FastAPI's own /docs loads its script from a CDN, into a page that is given the keys.
     api = FastAPIOffline(
         title="faircda",
@@ -52,55 +55,75 @@ def create_api(live: WorkerState) -> FastAPI:
         redoc_url=None,
         static_url="/docs/static",
         redirect_slashes=False,
+        dependencies=[Depends(refuse_ignored_input)],
     )
     generated = api.openapi
 
     @cache
     def openapi() -> dict[str, Any]:
-        docs.complete(document := generated(), keyed=live.settings.api_key is not None)
+        docs.complete(document := generated(), keyed=state.settings.api_key is not None)
         return document
 
     api.openapi = openapi  # type: ignore[method-assign]  # FastAPI's documented way to extend it.
-    api.include_router(routes(live))
-    api.include_router(experiment_routes(live.store, lambda: live.release))
+    api.include_router(routes(state))
+    api.include_router(experiment_routes(state.store, lambda: state.release))
     handle_errors(api)
     return api
 
 
-def create_app(live: WorkerState) -> ASGIApp:
-    api, refusal_of = create_api(live), Auth(live.settings).refusal
+def create_app(state: WorkerState) -> ASGIApp:
+    api, refusal_of = create_api(state), Auth(state.settings).refusal
+    telemetry = state.telemetry
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         start = perf_counter()
-        refusal = refusal_of(scope)
+        headers = dict(scope["headers"])
+        refusal = refusal_of(scope, headers)
         name, _, one = scope["path"][1:].partition("/")
         if (
             not refusal
-            and (shortcut := _SHORTCUTS.get(name))
+            and (fast := _FAST_PATHS.get(name))
             and scope["method"] == "GET"
+            and headers.get(b"content-length", b"0") == b"0"
+            and b"transfer-encoding" not in headers
             and 0 < len(one) <= MAX_ID_LENGTH
-            and (query := _query(shortcut.query, scope["query_string"]))
+            and (query := _query(fast.query, scope["query_string"]))
         ):
-            await live.catch_up(one if name == "recommend" else None)
+            await state.catch_up(one if name == "recommend" else None)
             try:
-                body = shortcut.answer(live, one, query)
-            except Exception:
-                pass  # The route meets it again, and reports it.
-            else:
-                headers = [_JSON, (b"content-length", b"%d" % len(body))]
-                await send({"type": "http.response.start", "status": 200, "headers": headers})
-                await send({"type": "http.response.body", "body": body})
-                telemetry.requests(shortcut.route, 200).observe(perf_counter() - start)
-                return
-        await _measured(refusal or api, scope, _limited(receive), send, start)
+                status, body = 200, fast.answer(state, one, query)
+                head = [_JSON, (b"content-length", b"%d" % len(body))]
+            except Exception as error:
+                if not isinstance(error, HTTPException | FaircdaError):
+                    log.exception("GET %s failed.", fast.route)
+                failed = error_response(error)
+                status, head, body = failed.status_code, failed.raw_headers, bytes(failed.body)
+            await send({"type": "http.response.start", "status": status, "headers": head})
+            await send({"type": "http.response.body", "body": body})
+            telemetry.requests(fast.route, status).observe(perf_counter() - start)
+            return
+        await _measured(refusal or api, telemetry, scope, _limited(receive), send, start)
 
     return app
 
 
+@cache
+def _repeatable(model: type[ListQuery]) -> set[str]:
+    return {name for name, field in model.model_fields.items() if takes_a_list(field.annotation)}
+
+
 def _parse(model: type[ListQuery], query: bytes) -> ListQuery | None:
-    pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
+    """None if it is invalid."""
+    fields: dict[str, Any] = {}
+    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        if name in _repeatable(model):
+            fields.setdefault(name, []).append(value)
+        elif name in fields:
+            return None
+        else:
+            fields[name] = value
     try:
-        return model.model_validate({**dict(pairs), "exclude": [v for name, v in pairs if name == "exclude"]})
+        return model.model_validate(fields)
     except ValidationError:
         return None
 
@@ -113,7 +136,7 @@ def _query(model: type[ListQuery], query: bytes) -> ListQuery | None:
 
 
 def _limited(receive: Receive) -> Receive:
-    """For a chunked body, whose length the guard cannot know."""
+    """For a chunked body, whose length is in no header."""
     size = 0
 
     async def counting() -> Message:
@@ -127,7 +150,9 @@ def _limited(receive: Receive) -> Receive:
     return counting
 
 
-async def _measured(app: ASGIApp, scope: Scope, receive: Receive, send: Send, start: float) -> None:
+async def _measured(
+    app: ASGIApp, telemetry: Telemetry, scope: Scope, receive: Receive, send: Send, start: float
+) -> None:
     status = 500
 
     async def noting(message: Message) -> None:

@@ -16,6 +16,7 @@ from service.settings import ServeSettings
 
 OPEN, ADMIN = "/health/", ("/items/", "/users/")
 TOO_LARGE = f"The body is over {MAX_BODY >> 20} MB. Send it in smaller batches."
+_TAKE_JSON = {"POST": ("/feedback", "/recommend/"), "PUT": ("/items/",)}
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="faircda"'}
 
 
@@ -25,8 +26,8 @@ class Auth:
             key.encode() if key else None for key in (settings.api_key, settings.admin_key)
         )
 
-    def refusal(self, scope: Scope) -> Response | None:
-        path, method, headers = scope["path"], scope["method"], dict(scope["headers"])
+    def refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
+        path, method = scope["path"], scope["method"]
         if path.startswith(OPEN):
             return None
         # A page can point a name of its own at 127.0.0.1, and then counts as this service's own origin.
@@ -44,7 +45,7 @@ class Auth:
             if int(headers.get(b"content-length", 0)) > MAX_BODY:
                 return failure(413, TOO_LARGE)
             is_json = headers.get(b"content-type", b"").split(b";")[0].strip().lower() == b"application/json"
-            if not is_json and (method, path.split("/")[1]) in (("POST", "feedback"), ("PUT", "items")):
+            if not is_json and path.startswith(_TAKE_JSON[method]):
                 return failure(415, "Send JSON, with the header `Content-Type: application/json`.")
         return None
 

@@ -1,4 +1,4 @@
-"""Adding to the OpenAPI document what FastAPI cannot see: the guard's keys, and the failures."""
+"""Adding to the OpenAPI document what FastAPI cannot see: the keys, and the failures."""
 
 from typing import Any
 
@@ -32,14 +32,13 @@ def _failures(path: str, operation: dict[str, Any]) -> dict[int, str]:
         failures[401] = "The key is missing or wrong."
     if not path.startswith(OPEN):
         failures[403] = "The caller may not use this route."
-    if path.startswith("/similar/"):
+    if path.startswith(("/similar/", "/items/")):
         failures[404] = "No such item."
     if "requestBody" in operation:
         failures[400] = "The body cannot be read."
         failures[413] = f"The body is over {MAX_BODY:,} bytes."
         failures[415] = "The body is not declared as JSON."
-    if "422" in operation["responses"]:
-        failures[422] = "A value is invalid, or beyond its limit."
+    failures[422] = "A parameter or field is unknown, or its value is invalid or beyond its limit."
     if path not in ("/health/live", "/metrics"):
         failures[503] = "No release is loaded yet, or the route needs the store and it is down."
     return failures

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -12,7 +13,7 @@ from service.api.schemas import Failure
 from service.errors import StoreError
 
 # Python's own phrases for these differ between versions.
-_NAMES = {413: "too_large", 422: "invalid_request"}
+_NAMES = {413: "too_large", 431: "too_large", 422: "invalid_request"}
 
 
 def failure(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -26,11 +27,17 @@ def handle_errors(app: FastAPI) -> None:
 
 
 async def _answer(_: Request, error: Exception) -> Response:
+    return error_response(error)
+
+
+def error_response(error: Exception) -> Response:
     match error:
         case HTTPException():
             return failure(error.status_code, error.detail, error.headers)
         case RequestValidationError():
-            faults = [f"{'.'.join(map(str, one['loc']))[:100]}: {one['msg']}." for one in error.errors()[:5]]
+            # A misspelt field also leaves one missing. Its own name comes first, so that it is never cut.
+            found = sorted(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+            faults = [f"{'.'.join(map(str, one['loc']))[:100]}: {_reason(one)}." for one in found[:5]]
             return failure(422, " ".join(faults).encode(errors="replace").decode())
         case InputError():
             return failure(422, str(error))
@@ -43,3 +50,9 @@ async def _answer(_: Request, error: Exception) -> Response:
         case FaircdaError():
             return failure(503, str(error), {"Retry-After": "1"})
     return failure(500, "An unexpected error; the service's log has the details.")
+
+
+def _reason(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return "unknown field. /docs lists those that this route takes"
+    return str(fault["msg"])

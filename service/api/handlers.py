@@ -7,66 +7,68 @@ from datetime import UTC, datetime
 import orjson
 from starlette.exceptions import HTTPException
 
+from recsys.data.catalogue import ADDED
 from recsys.errors import ReleaseError
-from service import telemetry
-from service.api.schemas import Feedback, Item, ItemEdit, ListQuery, RecommendQuery
+from service.api.schemas import Accepted, Feedback, Item, ItemEdit, ListQuery, RecommendQuery
 from service.lists.ranker import Ranker, Wanted
 from service.records import CHANGES, ENROLL
 from service.state.worker import WorkerState
 
 
-def ranker_of(live: WorkerState) -> Ranker:
-    if live.ranker is None:
+def ranker_of(state: WorkerState) -> Ranker:
+    if state.ranker is None:
         raise ReleaseError("No release is loaded yet. Run `faircda retrain`, and check that the store is up.")
-    return live.ranker
+    return state.ranker
 
 
-def recommend(live: WorkerState, user_id: str, query: RecommendQuery) -> bytes:
-    ranker, outbox = ranker_of(live), live.outbox
-    live.fold_waiting(ranker)
-    shelf = ranker.shelf
-    arm, experiment = live.assign(user_id)
+def recommend(state: WorkerState, user_id: str, query: RecommendQuery) -> bytes:
+    ranker, outbox = ranker_of(state), state.outbox
+    state.fold_waiting(ranker)
+    catalogue = ranker.shelf
+    arm, experiment = state.assign(user_id)
     known, track = user_id, query.track
-    if live.changes.forgotten(user_id):
+    if state.changes.forgotten(user_id):
         # No user has the empty id, so this is the list for a stranger.
         known, track, experiment = "", False, None
     source, rows, scores, explored = ranker.recommend(
         known,
         arm,
         Wanted(query.k, query.exclude, query.category),
-        live.fresh.users.get(known),
-        live.trained,
-        explore=track and random.random() < live.settings.explore,
+        state.recent.users.get(known),
+        state.trained,
+        explore=track and random.random() < state.settings.explore,
     )
     request_id, now = outbox.stamp()
-    if track:
-        ids = shelf.ids
-        items = [ids[row] for row in rows]
-        outbox.log_list(shelf, (request_id, now, user_id, experiment, arm, source, items, explored))
-        if explored:
-            telemetry.EXPLORED.labels(arm).inc()
     head = {
         "request_id": request_id,
         "user_id": user_id,
         "arm": arm,
         "experiment": experiment,
-        "release": shelf.release.id,
+        "release": catalogue.release.id,
         "source": source,
     }
-    return _with_items(head, shelf.render(rows, scores))
+    body = _with_items(head, catalogue.render(rows, scores))
+    # Last, so that a request that fails logs no list.
+    if track:
+        ids = catalogue.ids
+        items = [ids[row] for row in rows]
+        outbox.log_list(catalogue, (request_id, now, user_id, experiment, arm, source, items, explored))
+        if explored:
+            state.telemetry.explored.labels(arm).inc()
+    return body
 
 
-def similar(live: WorkerState, item_id: str, query: ListQuery) -> bytes:
-    ranker = ranker_of(live)
+def similar(state: WorkerState, item_id: str, query: ListQuery) -> bytes:
+    ranker = ranker_of(state)
     if (row := ranker.shelf.row.get(item_id)) is None:
         raise HTTPException(404, f"No item {item_id!r}. Add it to the items file, or with PUT /items.")
     ranked = ranker.similar(row, Wanted(query.k, query.exclude, query.category))
     return _with_items({"release": ranker.release.id}, ranker.shelf.render(*ranked))
 
 
-async def take_feedback(live: WorkerState, feedback: Sequence[Feedback]) -> None:
-    await live.catch_up()
-    (batch_id, now), forgotten = live.outbox.stamp(), live.changes.forgotten
+async def take_feedback(state: WorkerState, feedback: Sequence[Feedback]) -> Accepted:
+    await state.catch_up()
+    (batch_id, now), forgotten = state.outbox.stamp(), state.changes.forgotten
     events = [
         (
             one.user_id,
@@ -80,32 +82,39 @@ async def take_feedback(live: WorkerState, feedback: Sequence[Feedback]) -> None
         if not forgotten(one.user_id)
     ]
     if events:
-        await live.outbox.log_events(events)
+        await state.outbox.log_events(events)
+    return Accepted(accepted=len(events), forgotten=len(feedback) - len(events))
 
 
-async def edit_item(live: WorkerState, item_id: str, edit: ItemEdit) -> Item:
-    await live.catch_up()
-    fields, known = edit.model_dump(exclude_none=True), live.changes.edits.get(item_id, {})
-    if item_id not in ranker_of(live).shelf.row:
-        fields.setdefault("hidden", False)
+async def edit_item(state: WorkerState, item_id: str, edit: ItemEdit) -> Item:
+    await state.catch_up()
+    fields, known = edit.model_dump(exclude_none=True), state.changes.edits.get(item_id, {})
+    if item_id not in ranker_of(state).shelf.row:
+        if not any(value for name, value in fields.items() if name != "hidden"):
+            raise HTTPException(
+                404,
+                f"No item {item_id!r}. Check the id. To add it, give a supplier, title or category.",
+            )
+        # Not `hidden: false`, which would overrule the items file for good.
+        fields[ADDED] = True
     # The topic is never trimmed, so a nightly PUT of the whole catalogue must add only what changed.
-    if not live.store_up or not fields.items() <= known.items():
-        await _change(live, live.changes.edit(item_id, fields))
-    shelf = ranker_of(live).shelf
-    row = shelf.row[item_id]
-    extra = {"category": shelf.category[row] or None, "hidden": not shelf.on_sale[row]}
-    return Item.model_validate(shelf.describe(row) | extra)
+    if not state.store_up or not fields.items() <= known.items():
+        await _change(state, state.changes.edit(item_id, fields))
+    catalogue = ranker_of(state).shelf
+    row = catalogue.row[item_id]
+    extra = {"category": catalogue.category[row] or None, "hidden": not catalogue.on_sale[row]}
+    return Item.model_validate(catalogue.describe(row) | extra)
 
 
-async def forget_user(live: WorkerState, user_id: str) -> None:
-    await live.catch_up()
-    if not (live.store_up and live.changes.forgotten(user_id)):
-        await _change(live, live.changes.tombstone(user_id))
+async def forget_user(state: WorkerState, user_id: str) -> None:
+    await state.catch_up()
+    if not (state.store_up and state.changes.forgotten(user_id)):
+        await _change(state, state.changes.tombstone(user_id))
 
 
-async def _change(live: WorkerState, record: bytes) -> None:
-    await live.outbox.append(CHANGES, record)
-    live.edit([record])
+async def _change(state: WorkerState, record: bytes) -> None:
+    await state.outbox.append(CHANGES, record)
+    state.edit([record])
 
 
 def _with_items(head: object, items: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """The routes, as FastAPI validates and documents them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Path, Query, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -10,7 +10,6 @@ from recsys.data.ids import MAX_ID_LENGTH
 from service.api import handlers, schemas
 from service.ledger.exporter import ledger_metrics
 from service.state.worker import WorkerState
-from service.telemetry import worker_metrics
 
 PathId = Annotated[
     str, Path(min_length=1, max_length=MAX_ID_LENGTH, description="Any text, percent-encoded.")
@@ -29,37 +28,44 @@ class _Json(Response):
     media_type = "application/json"
 
 
-def routes(live: WorkerState) -> APIRouter:
+def _example(body: dict[str, Any]) -> Any:
+    """A request body that /docs fills in with this. Left alone, it would write "string" in every field."""
+    return Body(openapi_examples={"harmless": {"summary": "Safe to run: it changes nothing", "value": body}})
+
+
+def routes(state: WorkerState) -> APIRouter:
     router = APIRouter()
 
     @router.get("/recommend/{user_id:text}", response_model=schemas.Recommendations, tags=["lists"])
     async def recommend(user_id: PathId, query: Annotated[schemas.RecommendQuery, Query()]) -> Response:
         """A user's best items in their arm. An unknown user gets popular ones."""
-        await live.catch_up()
-        return _Json(handlers.recommend(live, user_id, query))
+        await state.catch_up()
+        return _Json(handlers.recommend(state, user_id, query))
 
     @router.get("/similar/{item_id:text}", response_model=schemas.SimilarItems, tags=["lists"])
     async def similar(item_id: PathId, query: Annotated[schemas.ListQuery, Query()]) -> Response:
         """The items most like one item, by cosine. Not tracked, and the same in both arms."""
-        await live.catch_up()
-        return _Json(handlers.similar(live, item_id, query))
+        await state.catch_up()
+        return _Json(handlers.similar(state, item_id, query))
 
-    @router.post("/feedback", status_code=202, tags=["lists"])
-    async def feedback(body: Annotated[schemas.FeedbackBody, Body()]) -> schemas.Accepted:
+    @router.post("/feedback", status_code=202, response_model_exclude_defaults=True, tags=["lists"])
+    async def feedback(
+        body: Annotated[schemas.FeedbackBody, _example(schemas.HARMLESS_EVENT)],
+    ) -> schemas.Accepted:
         """One event or a list of them. 202 means that all are durable; an invalid one refuses them all."""
-        events = body if isinstance(body, list) else [body]
-        await handlers.take_feedback(live, events)
-        return schemas.Accepted(accepted=len(events))
+        return await handlers.take_feedback(state, body if isinstance(body, list) else [body])
 
     @router.put("/items/{item_id:text}", tags=["admin"])
-    async def edit_item(item_id: PathId, edit: schemas.ItemEdit) -> schemas.Item:
+    async def edit_item(
+        item_id: PathId, edit: Annotated[schemas.ItemEdit, _example(schemas.HARMLESS_EDIT)]
+    ) -> schemas.Item:
         """Add, change or hide an item. The change outlives retrains, and wins over the items file."""
-        return await handlers.edit_item(live, item_id, edit)
+        return await handlers.edit_item(state, item_id, edit)
 
     @router.delete("/users/{user_id:text}", tags=["admin"])
     async def forget_user(user_id: PathId) -> schemas.Forgotten:
         """Forget a user for good: in lists at once, and in the archive and every later release."""
-        await handlers.forget_user(live, user_id)
+        await handlers.forget_user(state, user_id)
         return schemas.Forgotten()
 
     @router.get(
@@ -70,7 +76,7 @@ def routes(live: WorkerState) -> APIRouter:
     )
     def metrics() -> Response:
         """Prometheus metrics: this host's workers, and the ledger's totals."""
-        text = worker_metrics() + ledger_metrics(live.store, live.release)
+        text = state.telemetry.text() + ledger_metrics(state.store, state.release)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @router.get("/health/live", tags=["operations"])
@@ -79,8 +85,8 @@ def routes(live: WorkerState) -> APIRouter:
 
     @router.get("/health/ready", tags=["operations"])
     async def ready() -> schemas.Ready:
-        """200 once a release is loaded, even while the store is down."""
-        release = handlers.ranker_of(live).release
-        return schemas.Ready(release=release.id, store="up" if live.store_up else "down")
+        """200 once a release is loaded, even while the store is down or refuses writes."""
+        release = handlers.ranker_of(state).release
+        return schemas.Ready(release=release.id, store="up" if await state.store_works() else "down")
 
     return router

@@ -34,6 +34,8 @@ Text = Annotated[str, StringConstraints(max_length=MAX_TEXT, strip_whitespace=Tr
 
 
 class ListQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     k: int = Field(default=10, ge=1, le=MAX_K, description="The number of items wanted.")
     exclude: list[str] = Field(
         default=[],
@@ -92,6 +94,10 @@ class Feedback(BaseModel):
     )
 
 
+HARMLESS_EVENT = {"user_id": "example-user", "item_id": "example-item", "type": "impression"}
+"""An impression that names no list is neither counted nor trained on."""
+
+
 def _one_or_many(body: Any) -> str:
     return "events" if isinstance(body, list) else "event"
 
@@ -103,11 +109,15 @@ FeedbackBody = Annotated[
 
 
 class Accepted(BaseModel):
-    accepted: int
+    accepted: int = Field(description="The number of events stored.")
+    forgotten: int = Field(default=0, description="If any: forgotten users' events, which are dropped.")
 
 
 class ItemEdit(BaseModel):
-    """An absent or null field stays as it is. Empty text clears it."""
+    """An absent or null field stays as it is. Empty text clears it.
+
+    For example: `{"supplier": "Small School", "title": "Bookbinding"}`, or `{"hidden": true}`.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -115,6 +125,9 @@ class ItemEdit(BaseModel):
     title: Text | None = None
     category: Text | None = None
     hidden: StrictBool | None = None
+
+
+HARMLESS_EDIT: dict[str, Any] = {}
 
 
 class Item(Described):
@@ -133,7 +146,9 @@ class Alive(BaseModel):
 class Ready(BaseModel):
     status: Literal["ready"] = "ready"
     release: str
-    store: Literal["up", "down"] = Field(description="Lists are served either way.")
+    store: Literal["up", "down"] = Field(
+        description="`up` if it takes reads and writes. Lists are served either way."
+    )
 
 
 class Failure(BaseModel):

@@ -5,35 +5,38 @@ import contextlib
 import secrets
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from recsys.progress import log
-from service import telemetry
 from service.errors import StoreError
 from service.lists.live_catalogue import LiveCatalogue
 from service.records import FEEDBACK, SERVED, FeedbackBatch, ServedBatch, ServedList, encode
 from service.settings import MB, ServeSettings
 from service.store.contract import TIMEOUT, Store
+from service.telemetry import Telemetry
 
 FLUSH_SECONDS, RETRY_SECONDS = 0.02, 0.2
 BATCH_LISTS = 2000
 WAITING_EVENTS = 50_000
 LOSS_REPORT_SECONDS = 5
 """A report of dropped lists ignores the cap, so it must be rare."""
+PROBE_SECONDS = 1
+"""For this long after a write, its outcome says whether the store takes writes."""
+_T = TypeVar("_T")
 _ITEMS = ServedList._fields.index("items")
 
 
 class Outbox:
-    def __init__(self, store: Store, settings: ServeSettings) -> None:
-        self._store = store
+    def __init__(self, store: Store, settings: ServeSettings, telemetry: Telemetry) -> None:
+        self._store, self._telemetry = store, telemetry
         self._thread = ThreadPoolExecutor(1, "store-writer")
         self._tag, self._microseconds = secrets.token_hex(4), 0
         self._buffer_cap, self._backlog_cap = settings.buffer_mb * MB, int(settings.backlog_mb * MB)
 
-        self._shelf: LiveCatalogue | None = None
+        self._catalogue: LiveCatalogue | None = None
         self._lists: list[tuple[Any, ...]] = []
         self._sealed: deque[tuple[bytes, int]] = deque()
         """Batches that wait for the store, each with its number of lists."""
@@ -41,6 +44,9 @@ class Outbox:
         self._reported = -float("inf")
         self._served = asyncio.Event()
         self._closing = False
+
+        self._write_failed, self._written = False, -float("inf")
+        self._probe: asyncio.Task[None] | None = None
 
         self._events: list[Sequence[Any]] = []
         self._stored: asyncio.Future[bool] | None = None
@@ -52,26 +58,26 @@ class Outbox:
         now = self._microseconds = max(time.time_ns() // 1000, self._microseconds + 1)
         return f"{now:014x}{self._tag}", now / 1e6
 
-    def log_list(self, shelf: LiveCatalogue, served: tuple[Any, ...]) -> None:
+    def log_list(self, catalogue: LiveCatalogue, served: tuple[Any, ...]) -> None:
         """`served` has the fields of `ServedList`."""
-        if shelf is not self._shelf or len(self._lists) >= BATCH_LISTS:
+        if catalogue is not self._catalogue or len(self._lists) >= BATCH_LISTS:
             self.seal()
-            self._shelf = shelf
+            self._catalogue = catalogue
         if not self._lists:
             self._served.set()
         self._lists.append(served)
 
     def seal(self) -> None:
         """End the current batch, noting its items' suppliers as they are now."""
-        if not (self._lists and (shelf := self._shelf)):
+        if not (self._lists and (catalogue := self._catalogue)):
             return
         lists, self._lists = self._lists, []
-        origins, shown = shelf.origins, chain.from_iterable([served[_ITEMS] for served in lists])
+        origins, shown = catalogue.origins, chain.from_iterable([served[_ITEMS] for served in lists])
         items = {item_id: origins[item_id] for item_id in shown}
-        data = encode(ServedBatch(self.stamp()[0], shelf.release.id, lists, items))
+        data = encode(ServedBatch(self.stamp()[0], catalogue.release.id, lists, items))
         if self._sealed and self._sealed_bytes + len(data) > self._buffer_cap:
             self._dropped += len(lists)
-            telemetry.BUFFER_FULL.inc(len(lists))
+            self._telemetry.buffer_full.inc(len(lists))
         else:
             self._queue(data, len(lists))
 
@@ -87,12 +93,15 @@ class Outbox:
         raise StoreError("The feedback was not confirmed by the store.")
 
     async def append(self, topic: str, data: bytes, cap: int | None = None) -> bool:
-        write = asyncio.get_running_loop().run_in_executor(self._thread, self._store.append, topic, data, cap)
-        try:
-            return await asyncio.wait_for(write, TIMEOUT + 1) is not None
-        except (StoreError, TimeoutError) as error:
-            telemetry.STORE_ERRORS.inc()
-            raise StoreError(str(error) or "The store did not answer in time.") from error
+        return await self._write(self._store.append, topic, data, cap) is not None
+
+    async def writable(self, seconds: float) -> bool:
+        """Whether the last write succeeded. If none is recent it tries one, and waits this long for it."""
+        if time.monotonic() > self._written + PROBE_SECONDS:
+            if self._probe is None or self._probe.done():
+                self._probe = asyncio.create_task(self._try_a_write())
+            await asyncio.wait([self._probe], timeout=seconds)
+        return not self._write_failed
 
     async def close(self, seconds: float = 5) -> None:
         """Send what waits, unless the store stays down for this long."""
@@ -104,6 +113,21 @@ class Outbox:
         for task in self._tasks:
             task.cancel()
         self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def _write(self, call: Callable[..., _T], *arguments: Any) -> _T:
+        write = asyncio.get_running_loop().run_in_executor(self._thread, call, *arguments)
+        try:
+            result = await asyncio.wait_for(write, TIMEOUT + 1)
+        except (StoreError, TimeoutError) as error:
+            self._write_failed, self._written = True, time.monotonic()
+            self._telemetry.store_errors.inc()
+            raise StoreError(str(error) or "The store did not answer in time.") from error
+        self._write_failed, self._written = False, time.monotonic()
+        return result
+
+    async def _try_a_write(self) -> None:
+        with contextlib.suppress(StoreError):
+            await self._write(self._store.probe)
 
     def _queue(self, data: bytes, count: int) -> None:
         self._sealed.append((data, count))
@@ -133,7 +157,7 @@ class Outbox:
         self._sealed_bytes -= len(data)
         if not stored:
             self._dropped += count
-            telemetry.BACKLOG_FULL.inc(count)
+            self._telemetry.backlog_full.inc(count)
 
     async def _send_events(self) -> None:
         while await self._posted.wait():

@@ -1,6 +1,7 @@
 """Where a worker finds the live release: in the home's registry, or else, on a replica, in Redis."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,15 +10,15 @@ from recsys.progress import log
 from recsys.release import folder
 from recsys.release.model import Release
 from recsys.release.registry import Registry
-from service import telemetry
 from service.state.release_cache import cached_id, fetch_live
 from service.store.contract import Store
 
 RETRY_SECONDS = 5
 
 
-class Releases:
-    def __init__(self, home: Path, store: Store) -> None:
+class ReleaseLoader:
+    def __init__(self, home: Path, store: Store, on_damage: Callable[[], None]) -> None:
+        self._on_damage = on_damage
         self._home, self._registry, self._store = home, Registry(home), store
         self._refused: tuple[str | None, float] = (None, 0)
 
@@ -25,17 +26,17 @@ class Releases:
         """The live release, or the newest earlier one that is whole. None on a replica that must wait."""
         live = self._registry.live_id()
         if live is None and self._store.shared:
-            return self.after(None)
+            return self.other_than(None)
         try:
             return self._registry.live()
         except ReleaseError:
-            # `after` meets the live one again, and reports it.
+            # `other_than` meets the live one again, and reports it.
             for earlier in reversed([one for one in self._registry.ids() if live and one < live]):
                 with suppress(ReleaseError):
                     return folder.read(self._registry.folder(earlier))
             raise
 
-    def after(self, serving: str | None) -> Release | None:
+    def other_than(self, serving: str | None) -> Release | None:
         """The live release, if it is another than the one being served, and whole."""
         local = self._registry.live_id()
         live, (refused, retry) = local or cached_id(self._store), self._refused
@@ -47,6 +48,6 @@ class Releases:
             # A publish that overtook this load may have deleted the files, which is no damage.
             if live != refused and live == (self._registry.live_id() or cached_id(self._store)):
                 log.error("%s", error)
-                telemetry.RELEASE_ERRORS.inc()
+                self._on_damage()
             self._refused = live, time.monotonic() + RETRY_SECONDS
             return None

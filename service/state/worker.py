@@ -9,7 +9,6 @@ from recsys.errors import FaircdaError
 from recsys.progress import log
 from recsys.release.model import Release
 from recsys.release.registry import Registry
-from service import telemetry
 from service.errors import StoreError
 from service.experiment.control import start_default
 from service.experiment.plan import PLAN, Plan
@@ -21,10 +20,11 @@ from service.settings import MB, ServeSettings
 from service.state.changes import Changes, preserve, preserved
 from service.state.outbox import Outbox
 from service.state.recent_events import RecentEvents
-from service.state.releases import Releases
+from service.state.releases import ReleaseLoader
 from service.store.contract import Page, Store
+from service.telemetry import Telemetry
 
-PATIENCE = 0.25
+READ_WAIT = 0.25
 """Seconds that requests wait for a read. After that none waits until the store answers again."""
 POLL_SECONDS, PURGE_SECONDS = 0.1, 5
 FOLDED_TOGETHER = 32
@@ -36,24 +36,26 @@ class WorkerState:
 
     def __init__(self, store: Store, settings: ServeSettings) -> None:
         self.store, self.settings = store, settings
-        self.outbox = Outbox(store, settings)
-        self.changes, self.fresh = Changes(), RecentEvents(int(settings.fresh_mb * MB))
+        self.telemetry = Telemetry()
+        self.outbox = Outbox(store, settings, self.telemetry)
+        self.changes, self.recent = Changes(), RecentEvents(int(settings.fresh_mb * MB))
         self.ranker: Ranker | None = None
         """None until there is a release, and the hidden items and forgotten users are known."""
         self.assign = Plan().assigner(())
         self.trained = 0
-        """The place in `fresh` up to which the release has learnt."""
+        """The place in `recent` up to which the release has learnt."""
         self.store_up = False
-        self._releases = Releases(settings.home, store)
+        """Whether the last read succeeded."""
+        self._releases = ReleaseLoader(settings.home, store, self.telemetry.release_errors.inc)
         self._plan = Plan()
         self._knows_changes = self._stalled = False
         self._purged = 0
-        """The number of tombstones that `fresh` is known to obey."""
+        """The number of tombstones that `recent` is known to obey."""
         self._reading: asyncio.Future[None] | None = None
         self._next_read: asyncio.Future[None] | None = None
-        self._asked = asyncio.Event()
+        self._read_wanted = asyncio.Event()
         self._waiting: list[str] = []
-        """Users with fresh feedback whose requests wait for a read."""
+        """Users with recent feedback whose requests wait for a read."""
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self, *, restarted: bool) -> None:
@@ -79,7 +81,9 @@ class WorkerState:
                 raise
         if release and self._knows_changes:
             await self._serve(release)
-        polls = [_repeat(step, POLL_SECONDS) for step in (self._ask, self._load_plan, self._load_release)]
+        polls = [
+            _repeat(step, POLL_SECONDS) for step in (self._request_read, self._load_plan, self._load_release)
+        ]
         loops = [self._follow(), _repeat(self._purge, PURGE_SECONDS), *polls]
         self._tasks = [asyncio.create_task(one) for one in loops]
 
@@ -98,20 +102,24 @@ class WorkerState:
 
         With the user whose list is wanted, `fold_waiting` can score them together with the others.
         """
-        if user_id in self.fresh.users and len(self._waiting) < FOLDED_TOGETHER:
+        if user_id in self.recent.users and len(self._waiting) < FOLDED_TOGETHER:
             self._waiting.append(user_id)
         if not self._stalled:
             if self._next_read is None:
                 self._next_read = asyncio.get_running_loop().create_future()
-                self._asked.set()
+                self._read_wanted.set()
             await self._next_read
+
+    async def store_works(self) -> bool:
+        """Whether it takes reads and writes. On a full disk only the writes fail."""
+        return self.store_up and await self.outbox.writable(READ_WAIT)
 
     def fold_waiting(self, ranker: Ranker) -> None:
         if self._waiting:
             waiting, self._waiting = self._waiting, []
             by_arm: dict[str, dict[str, bytes]] = defaultdict(dict)
             for user_id in waiting:
-                if (events := self.fresh.users.get(user_id)) and not self.changes.forgotten(user_id):
+                if (events := self.recent.users.get(user_id)) and not self.changes.forgotten(user_id):
                     by_arm[self.assign(user_id)[0]][user_id] = events
             for arm, users in by_arm.items():
                 ranker.fold(arm, users, self.trained)
@@ -122,19 +130,19 @@ class WorkerState:
             self.ranker.shelf.apply({item_id: self.changes.edits[item_id] for item_id in edited})
             self.ranker = Ranker(self.ranker.shelf)
 
-    async def _ask(self) -> None:
-        self._asked.set()
+    async def _request_read(self) -> None:
+        self._read_wanted.set()
 
     async def _follow(self) -> None:
         loop, failing = asyncio.get_running_loop(), False
-        while await self._asked.wait():
-            self._asked.clear()
+        while await self._read_wanted.wait():
+            self._read_wanted.clear()
             self._reading, self._next_read = self._next_read, None
-            began, timer = loop.time(), loop.call_later(PATIENCE, self._stall)
+            began, timer = loop.time(), loop.call_later(READ_WAIT, self._stall)
             try:
                 await self._read()
             except Exception as error:
-                telemetry.STORE_ERRORS.inc()
+                self.telemetry.store_errors.inc()
                 if not failing:
                     trace = not isinstance(error, FaircdaError)
                     log.warning("%s Lists come from what this worker knows.", error, exc_info=trace)
@@ -145,7 +153,7 @@ class WorkerState:
                 failing = False
             timer.cancel()
             # A store that refuses at once costs requests nothing, and the first to ask sees its return.
-            self.store_up, self._stalled = not failing, failing and loop.time() - began >= PATIENCE
+            self.store_up, self._stalled = not failing, failing and loop.time() - began >= READ_WAIT
             _finish(self._reading)
 
     def _stall(self) -> None:
@@ -155,34 +163,34 @@ class WorkerState:
         self._next_read = None
 
     async def _read(self) -> None:
-        while pages := await self.store.tail({CHANGES: self.changes.cursor, FEEDBACK: self.fresh.cursor}):
+        while pages := await self.store.tail({CHANGES: self.changes.cursor, FEEDBACK: self.recent.cursor}):
             if page := pages.get(CHANGES):
                 self.edit(entry.data for entry in page.entries)
                 self.changes.cursor = page.cursor
                 self._knows_changes |= not page.more
             if page := pages.get(FEEDBACK):
-                await self._learn(page)
+                await self._apply_feedback(page)
             if not any(page.more for page in pages.values()):
                 return
             await asyncio.sleep(0)
 
-    async def _learn(self, page: Page) -> None:
-        if page.skipped or self.fresh.cursor is None:
-            self.fresh = await asyncio.to_thread(
+    async def _apply_feedback(self, page: Page) -> None:
+        if page.skipped or self.recent.cursor is None:
+            self.recent = await asyncio.to_thread(
                 RecentEvents.load, self.store, int(self.settings.fresh_mb * MB)
             )
             self._purged = 0
         else:
-            evictions = self.fresh.evictions
-            self.fresh.apply(page)
-            if self.fresh.evictions > evictions:
-                telemetry.EVICTIONS.inc(self.fresh.evictions - evictions)
-        self._align()
+            evictions = self.recent.evictions
+            self.recent.apply(page)
+            if self.recent.evictions > evictions:
+                self.telemetry.evictions.inc(self.recent.evictions - evictions)
+        self._mark_trained()
 
-    def _align(self) -> None:
+    def _mark_trained(self) -> None:
         if self.ranker:
-            self.fresh.trained_through = self.ranker.release.manifest.cursor
-            self.trained = self.fresh.place(self.fresh.trained_through)
+            self.recent.trained_through = self.ranker.release.manifest.cursor
+            self.trained = self.recent.place(self.recent.trained_through)
 
     async def _load_plan(self) -> None:
         # A missing blob means an emptied store, which the ledger will restore.
@@ -194,29 +202,29 @@ class WorkerState:
 
     async def _purge(self) -> None:
         """Requests ignore a forgotten user's events at once; this takes them out of memory too."""
-        fresh, tombstones = self.fresh, self.changes.tombstones
+        recent, tombstones = self.recent, self.changes.tombstones
         if tombstones == self._purged:
             return
         # A tombstone cannot be turned back into an id, so each user is tested, a few at a time.
-        users = list(fresh.users)
+        users = list(recent.users)
         for start in range(0, len(users), 1000):
             for user_id in filter(self.changes.forgotten, users[start : start + 1000]):
-                fresh.drop(user_id)
+                recent.drop(user_id)
             await asyncio.sleep(0)
-        self._purged = tombstones if fresh is self.fresh else 0
+        self._purged = tombstones if recent is self.recent else 0
         self.ranker = self.ranker and Ranker(self.ranker.shelf)
 
     async def _load_release(self) -> None:
         serving = self.ranker.release.id if self.ranker else None
-        if self._knows_changes and (release := await asyncio.to_thread(self._releases.after, serving)):
+        if self._knows_changes and (release := await asyncio.to_thread(self._releases.other_than, serving)):
             await self._serve(release)
             log.info("Serving release %s.", release.id)
 
     async def _serve(self, release: Release) -> None:
-        shelf = await asyncio.to_thread(LiveCatalogue, release)
-        shelf.apply(self.changes.edits)
-        self.ranker, self.assign = Ranker(shelf), self._plan.assigner(release.arms)
-        self._align()
+        catalogue = await asyncio.to_thread(LiveCatalogue, release)
+        catalogue.apply(self.changes.edits)
+        self.ranker, self.assign = Ranker(catalogue), self._plan.assigner(release.arms)
+        self._mark_trained()
 
 
 def _finish(waiting: asyncio.Future[None] | None) -> None:

@@ -8,6 +8,7 @@ TIMEOUT = 2.0
 """Seconds after which a call gives up."""
 PAGE = 64
 """Entries in one read."""
+PROBE = "probe"
 
 
 class Cursor(NamedTuple):
@@ -109,6 +110,10 @@ class Store(ABC):
 
     @abstractmethod
     def keys(self, prefix: str) -> list[str]: ...
+
+    def probe(self) -> None:
+        """A write that means nothing, to learn whether the store takes writes."""
+        self.put(PROBE, b"")
 
     @abstractmethod
     def scrub(self) -> None:

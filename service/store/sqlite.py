@@ -1,5 +1,6 @@
 """The embedded store: one SQLite file in WAL mode, shared by the processes of one host."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from recsys.files import locked
 from service.errors import FormatError, StoreError
-from service.store.contract import PAGE, TIMEOUT, Cursor, Page, Span, Store
+from service.store.contract import PAGE, PROBE, TIMEOUT, Cursor, Page, Span, Store
 
 FORMAT = 1
 _TAIL_TIMEOUT = 0.05
@@ -98,6 +99,10 @@ class SqliteStore(Store):
         with self._connection() as db:
             found = db.execute("SELECT key FROM blobs WHERE instr(key, ?) = 1 ORDER BY key", (prefix,))
             return [key for (key,) in found]
+
+    def probe(self) -> None:
+        # As many pages as a batch of events: on a full disk, a smaller write may still fit in the WAL file.
+        self.put(PROBE, os.urandom(32 << 10))
 
     def scrub(self) -> None:
         with self._connection() as db:

@@ -129,7 +129,7 @@ def test_one_invalid_event_refuses_the_batch_and_is_named(keyless):
         ("GET", "/recommend/u1?" + "exclude=i&" * 1001, None, 422),
         ("GET", "/similar/absent", None, 404),
         ("GET", "/nowhere", None, 404),
-        ("POST", "/recommend/u1", "{}", 405),
+        ("POST", "/similar/i1", "{}", 405),
         ("POST", "/feedback", "{", 422),
         ("POST", "/feedback", b"\xff\xfe\xfd", 400),
         ("POST", "/feedback", "[" * 100_000, 400),
@@ -172,7 +172,8 @@ def test_a_forgotten_user_is_a_stranger_who_leaves_no_trace(keyed):
     assert keyed.client.delete("/users/u30%0A").status_code == 200
     assert recommend(keyed, "u30", track=False)["source"] == "model"
     assert keyed.client.delete("/users/u30").status_code == 200
-    assert post(keyed, "u30", "i1") == 202
+    response = keyed.client.post("/feedback", json=[EVENT | {"user_id": "u30"}, EVENT])
+    assert (response.status_code, response.json()) == (202, {"accepted": 1, "forgotten": 1})
     body = recommend(keyed, "u30")
     assert (body["source"], body["experiment"]) == ("popular", None)
     recommend(keyed, "u31")
