@@ -7,6 +7,8 @@ from recsys.data.ids import IdMap
 
 MAJORITY, MINORITY, UNKNOWN = "majority", "minority", "unknown"
 NO_GROUP = -1
+ADDED = "added"
+"""A key in the edit that creates an item, which puts it on sale while the items file has no row for it."""
 
 
 @dataclass(frozen=True)

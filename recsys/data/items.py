@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsys.data.catalogue import ADDED
 from recsys.data.ids import MAX_ID_LENGTH
 from recsys.data.log import ITEM_NAMES
 from recsys.data.settings import ReadSettings
@@ -85,11 +86,12 @@ def read_items(table: Table) -> tuple[dict[str, Item], dict[str, int]]:
 
 
 def changed(items: Mapping[str, Item], changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Item]:
-    """An item that the file lacks is on sale only if its change says so, as one that adds an item does."""
+    """An item that the file lacks is on sale only if a change added it, or says that it is not hidden."""
     result = dict(items)
     for item_id, change in changes.items():
-        before = result.get(item_id, Item(hidden=True))
-        after = before._replace(**{name: value for name, value in change.items() if value is not None})
+        before = result.get(item_id, Item(hidden=not change.get(ADDED)))
+        fields = {name: value for name, value in change.items() if value is not None and name != ADDED}
+        after = before._replace(**fields)
         # The group in the file was the former supplier's.
         result[item_id] = after if after.supplier == before.supplier else after._replace(group="")
     return result

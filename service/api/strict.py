@@ -33,7 +33,8 @@ async def refuse_ignored_input(request: Request) -> None:
                 raise HTTPException(422, f"query.{name[:100]}: unknown parameter. {_remedy(name, known)}")
             if count > 1 and not takes_a_list(known[name]):
                 raise HTTPException(422, f"query.{name}: given {count} times. Give it once.")
-    if body := await request.body():
+    # Some clients send an empty object with every call. It holds nothing to ignore.
+    if (body := await request.body()) not in (b"", b"{}"):
         if route.body_field is None:
             raise HTTPException(422, f"body: {request.method} {route.path_format} takes none. Leave it out.")
         try:

@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from recsys.arrays import Floats
-from recsys.data.catalogue import NO_GROUP, UNKNOWN
+from recsys.data.catalogue import ADDED, NO_GROUP, UNKNOWN
 from recsys.release.cold_start import ColdStart, Peers
 from recsys.release.model import Release
 
@@ -38,6 +38,8 @@ class LiveCatalogue:
             row = self.row.get(item_id)
             if row is None:
                 row = self._add(item_id)
+            if row >= self.trained and edit.get(ADDED):
+                self.on_sale[row] = True
             self.title[row] = edit.get("title", self.title[row])
             self.category[row] = edit.get("category", self.category[row])
             self.on_sale[row] = not edit.get("hidden", not self.on_sale[row])
@@ -80,7 +82,7 @@ class LiveCatalogue:
         for column in (self.supplier, self.title, self.category):
             column.append("")
         self.group.append(NO_GROUP)
-        # The PUT that creates an item sets `hidden`. Other edits were made to another release's item.
+        # The PUT that creates an item sets ADDED. Other edits were made to another release's item.
         self.on_sale.append(False)
         self._cards.append(None)
         return row

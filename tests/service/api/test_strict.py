@@ -4,7 +4,10 @@ import re
 
 import pytest
 
+from recsys.data.items import Item, changed
 from service.records import CHANGES
+from service.serving_state import read_serving_state
+from service.settings import StoreSettings
 from tests.service.calls import logged
 
 JSON = {"Content-Type": "application/json"}
@@ -67,3 +70,11 @@ def test_the_bodies_that_the_reference_fills_in_work_and_change_nothing(keyed):
     assert len(bodies) >= 2
     assert all(keyed.client.request(method, path, json=body).is_success for method, path, body in bodies)
     assert state() == before
+
+
+def test_the_items_file_can_hide_an_item_that_a_put_added(keyed):
+    assert keyed.client.put("/items/added", json={"title": "New"}).json()["hidden"] is False
+    edits = {"added": read_serving_state(StoreSettings(home=keyed.home)).item_changes["added"]}
+    files = [{}, {"added": Item()}, {"added": Item(hidden=True)}]
+    assert [changed(items, edits)["added"].hidden for items in files] == [False, False, True]
+    keyed.client.put("/items/added", json={"hidden": True})
