@@ -12,7 +12,7 @@ import orjson
 
 from service.errors import FormatError
 
-FORMAT = 1
+FORMAT = 2
 SERVED, FEEDBACK, CHANGES = "served", "feedback", "changes"
 ENROLL, CLICK, UNENROLL, IMPRESSION = "enroll", "click", "unenroll", "impression"
 

@@ -13,6 +13,8 @@ from recsys.release.budget import Budget
 from recsys.release.findings import Findings, Stored
 
 BASELINE, FAIR = "baseline", "fair_cda"
+INCUMBENT = "incumbent"
+"""The site's own list: an arm of experiments that no release holds."""
 
 
 class GroupSummary(Stored):

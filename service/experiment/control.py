@@ -28,7 +28,8 @@ def change_plan(store: Store, change: Callable[[Plan], Plan]) -> Plan:
 
 def start_default(store: Store, arms: Collection[str]) -> None:
     """Begin the first experiment, unless somebody has made a choice already or there is only one arm."""
-    if FAIR in arms and store.put_if(PLAN, Plan().start(Experiment(DEFAULT, time.time())).encode(), None):
+    first = Plan().start(Experiment(DEFAULT, time.time(), automatic=True))
+    if FAIR in arms and store.put_if(PLAN, first.encode(), None):
         log.info("Started the experiment %r: half of the users get baseline, and half get fair_cda.", DEFAULT)
 
 
@@ -40,6 +41,6 @@ def restored(stored: Plan, kept: Plan) -> Plan:
         return stored
     for one in stored.experiments:
         # A `serve` that found the store empty began `default`. Nobody asked for that.
-        if one.name != DEFAULT and not kept.named(one.name):
+        if not one.automatic and not kept.named(one.name):
             kept = kept.start(one)
     return kept

@@ -90,9 +90,28 @@ def test_a_holdback_is_a_new_experiment_and_a_plain_rollout_is_none():
     assert set(map(held.roll_out("fair_cda", 0, 6).assigner(ARMS), USERS)) == {("fair_cda", None)}
 
 
+def test_users_beyond_the_coverage_keep_the_arm_that_was_rolled_out():
+    plan = Plan().roll_out("fair_cda", 0, 1).start(Experiment("spring", 2, coverage=0.1))
+    counts = Counter(map(Plan.decode(plan.encode()).assigner(ARMS), USERS))
+    assert counts["fair_cda", None] == pytest.approx(18_000, rel=0.01)
+    assert ("baseline", None) not in counts
+
+
+def test_five_arms_get_their_weights_and_the_incumbent_needs_no_release():
+    arms, weights = ("incumbent", "baseline", "fair_cda", "strict", "paper"), (0.4, 0.3, 0.1, 0.1, 0.1)
+    plan = Plan.decode(Plan().start(Experiment("spring", 0, weights, arms=arms)).encode())
+    counts = Counter(arm for arm, _ in map(plan.assigner(arms[1:]), USERS))
+    assert [counts[arm] / len(USERS) for arm in arms] == pytest.approx(weights, abs=0.012)
+    assert plan.running.shares == pytest.approx(weights, abs=2e-4)
+    assert plan.needed_arms == sorted(arms[1:])
+    assert set(map(plan.assigner(ARMS), USERS[:100])) == {("baseline", None)}
+    held = plan.roll_out("strict", 0.1, 1).running
+    assert (held.arms, held.weights) == (("incumbent", "strict"), (0.1, 0.9))
+
+
 def test_an_emptied_store_gets_its_history_back_and_keeps_what_was_started_since():
     kept = Plan().start(Experiment("default", 0)).roll_out("fair_cda", 0, 1)
-    by_a_restarted_worker = Plan().start(Experiment("default", 9))
+    by_a_restarted_worker = Plan().start(Experiment("default", 9, automatic=True))
     assert restored(Plan(), kept) == restored(by_a_restarted_worker, kept) == kept
     assert restored(Plan().start(Experiment("default", 0)), kept) == kept
     merged = restored(by_a_restarted_worker.start(Experiment("new", 10)), kept)
