@@ -180,4 +180,4 @@ def test_later_formats_are_refused(tmp_path):
     with pytest.raises(FormatError, match="format 2"):
         SqliteStore(tmp_path / "store.sqlite").check()
     with pytest.raises(FormatError, match="format 2"):
-        decode_feedback(b'{"format": 2}')
+        decode_feedback(b'{"format": 99}')
