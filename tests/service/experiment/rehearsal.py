@@ -1,6 +1,6 @@
 """How often the report errs over many seeded experiments. `python -m` this module for five-week runs."""
 
-from collections import EventCounter
+from collections import Counter
 
 from service.experiment.analysis import analyse
 from service.experiment.plan import Experiment
@@ -13,7 +13,7 @@ DESIGN = Experiment("rehearsal", 0, planned_users=USERS)
 
 def error_rates(tests, days, lift=0.0, **audience):
     """The share of tests in which, on any day, an interval missed the truth or the verdict was `ship`."""
-    found = EventCounter()
+    found = Counter()
     for seed in range(tests):
         people, seen = Audience(seed, USERS, lift=lift, positions=2, **audience), set()
         for _ in range(days):
@@ -27,7 +27,7 @@ def error_rates(tests, days, lift=0.0, **audience):
                 seen.add("naive")
             seen.add(report.verdict)
         found.update(seen)
-    return EventCounter({name: count / tests for name, count in found.items()})
+    return Counter({name: count / tests for name, count in found.items()})
 
 
 if __name__ == "__main__":
