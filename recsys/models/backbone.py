@@ -1,164 +1,159 @@
-"""The backbone: a trained LightGCN and a closed-form graph filter, as one dot product."""
+"""The backbone that every arm shares: LightGCN and the graph filter, as one dot product."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
-from recsys.arrays import Floats, lengths
+from recsys.arrays import Floats, Ints
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
 from recsys.device import choose_device
 from recsys.fairness.loop import Curve
-from recsys.models import ensemble
-from recsys.models.factors import ItemFactors
-from recsys.models.graph import degrees
-from recsys.models.graph_filter import Spectrum
-from recsys.models.lightgcn_trainer import TrainSpec, train
-from recsys.models.recency import aged, remembered, trend
-from recsys.models.settings import BackboneConfig, LightGCNConfig, TrainingSettings
+from recsys.models.base import ItemFactors
+from recsys.models.ensemble import Ensemble
+from recsys.models.graph_filter import Spectrum, decompose, graph_filter
+from recsys.models.lightgcn import TrainSpec, initial_table, train_lightgcn, with_new_items
+from recsys.models.recency import decay_by_age, decay_by_position
+from recsys.models.settings import BackboneConfig, TrainingSettings
 from recsys.progress import log
 from recsys.release.fold_in import FoldIn
 from recsys.release.model import Release
 
-CONTINUED_STEPS, CONTINUED_RATE = 0.2, 0.4
-"""A trained table continues for these shares of a cold start's steps and learning rate."""
-_STATE = "backbone."
+FINE_TUNING_STEPS, FINE_TUNING_RATE = 0.2, 0.4
+"""Fine-tuning takes these shares of the steps and the learning rate of training from scratch."""
+
+# A warm start's keys among a release's extras. They are a stored format: never rename them.
+TABLE, SOURCES, ITEMS, RUNS = "backbone.table", "backbone.sources", "backbone.targets", "backbone.runs"
 
 
 @dataclass(frozen=True)
 class Embeddings:
-    """score(user, item) = users[user] · items[item]. A user's vector has length 1, or 0 without positives."""
+    """score(user, item) = users[user] · items[item]. A user without positives is zero."""
 
     users: Floats
     items: Floats
     fold_in: FoldIn
     weights: Floats
-    """For each edge, its weight in its user's vector: `fold_in` gives that vector from these."""
-
-    @classmethod
-    def of(cls, tables: ItemFactors, edges: Interactions, recipe: BackboneConfig) -> Self:
-        edges = remembered(edges, recipe.recency.forgetting)
-        return cls(tables.users(edges), tables.targets, FoldIn(tables.sources), edges.weight)
+    """For each edge, the weight that `fold_in` needs to give its user's vector."""
 
 
 @dataclass(frozen=True)
 class WarmStart:
-    """A release's backbone before it saw its held-out edges, in tonight's item order. New items are zero."""
+    """All that a backbone has learnt. A release stores it from before training saw the validation edges."""
 
-    recipe: BackboneConfig
+    config: BackboneConfig
     table: Floats
-    tables: ItemFactors
+    """LightGCN's layer 0."""
+    factors: ItemFactors
     runs: int
     """How many runs in a row have trained this table."""
 
     @classmethod
     def of(cls, release: Release, dataset: Dataset) -> Self | None:
-        if _STATE + "table" not in release.extras:
+        """The release's, in the dataset's item order. Items that the release lacks are zero."""
+        if TABLE not in release.extras:
             return None
         old = release.catalogue.ids.indexes(dataset.catalogue.ids.tolist())
-        table, sources, targets = (
-            release.extras[_STATE + name][old] * (old >= 0)[:, None]
-            for name in ("table", "sources", "targets")
+        table, sources, items = (
+            release.extras[key][old] * (old >= 0)[:, None] for key in (TABLE, SOURCES, ITEMS)
         )
-        recipe = BackboneConfig(**release.manifest.settings.backbone)
-        return cls(recipe, table, ItemFactors(sources, targets), int(release.extras[_STATE + "runs"][0]))
+        config = BackboneConfig.from_stored(release.manifest.settings.backbone)
+        return cls(config, table, ItemFactors(sources, items), int(release.extras[RUNS][0]))
+
+    def arrays(self) -> dict[str, Any]:
+        factors = self.factors
+        return {
+            TABLE: self.table,
+            SOURCES: factors.sources,
+            ITEMS: factors.items,
+            RUNS: np.array([self.runs]),
+        }
 
     def embeddings(self, edges: Interactions) -> Embeddings:
-        return Embeddings.of(self.tables, edges, self.recipe)
+        edges = decay_by_position(edges, self.config.recency.forgetting)
+        factors = self.factors
+        return Embeddings(factors.users(edges), factors.items, FoldIn(factors.sources), edges.weight)
 
 
+@dataclass(frozen=True)
 class Backbone:
-    """Trained as it is made: from `warm`, unless it is time for a cold start."""
-
-    def __init__(
-        self,
-        edges: Interactions,
-        recipe: BackboneConfig,
-        settings: TrainingSettings,
-        warm: WarmStart | None = None,
-    ) -> None:
-        if warm and (reason := _reason_to_start_cold(warm, recipe, settings)):
-            log.info("Training starts from scratch: %s.", reason)
-            warm = None
-        elif warm:
-            log.info("Training continues from the live release.")
-        self.recipe, self._seed, self._device = recipe, settings.seed, settings.device
-        self.curve: Curve = {}
-        self._runs = warm.runs + 1 if warm else 1
-        self._table = warm.table if warm else None
-        self._spectrum: Spectrum | None = None
-        # The same users before and after `extend`, so that the scores keep their scale.
-        self._yardstick = ensemble.sample_users(edges.positives(), ensemble.YARDSTICK_USERS, self._seed)
-        self.extend(edges)
-
-    def extend(self, edges: Interactions) -> None:
-        """Continue briefly on these edges. Scores keep their scale, but the columns turn."""
-        recipe, network = self.recipe, self.recipe.network
-        graph = aged(edges.positives(), recipe.recency)
-        rank = max(recipe.filter.rank, network.width)
-        device = choose_device(self._device)
-        spectrum = Spectrum.of(graph, rank, recipe.filter.damping, self._seed, device, self._spectrum)
-        if self._table is None:
-            start = cold_table(spectrum, network)
-        else:
-            start = _with_new_items(self._table, graph)
-            steps, rate = math.ceil(CONTINUED_STEPS * network.steps), CONTINUED_RATE * network.rate
-            network = network.model_copy(update={"steps": steps, "rate": rate})
-        trained = train(TrainSpec(graph, start, network, self._seed + self._runs, self._device))
-        for term, values in trained.curve.items():
-            self.curve.setdefault(term, []).extend(values)
-        self._edges, self._spectrum, self._table = edges, spectrum, trained.table
-        self._tables = self._blended(trained.tables, spectrum.filtered(recipe.filter))
-
-    def embeddings(self) -> Embeddings:
-        return Embeddings.of(self._tables, self._edges, self.recipe)
+    embeddings: Embeddings
+    """For the edges that it was trained on."""
+    learnt: WarmStart
+    curve: Curve
+    spectrum: Spectrum
+    scale_users: Ints
 
     def state(self) -> dict[str, Any]:
         """What `WarmStart.of` needs among a release's extras."""
-        arrays = vars(self._tables) | {"table": self._table, "runs": np.array([self._runs])}
-        return {_STATE + name: array for name, array in arrays.items()}
-
-    def _blended(self, network: ItemFactors, graph_filter: ItemFactors) -> ItemFactors:
-        recipe, positives = self.recipe, self._edges.positives()
-        yardstick = positives.of_users(self._yardstick)
-        network, graph_filter = (ensemble.standardised(part, yardstick) for part in (network, graph_filter))
-        tables = ensemble.joined(network, graph_filter, recipe.network_share)
-        sample = positives.of_users(ensemble.sample_users(positives, ensemble.NARROWING_USERS, self._seed))
-        tables = ensemble.reduce_dim(tables, recipe.width, sample, degrees(positives)[1])
-        tables = replace(tables, targets=tables.targets * trend(positives, recipe.recency)[:, None])
-        return ensemble.standardised(tables, yardstick)
+        return self.learnt.arrays()
 
 
-def cold_table(spectrum: Spectrum, network: LightGCNConfig) -> Floats:
-    return spectrum.directions(network.width) * np.float32(network.start_scale * math.sqrt(network.width))
+def train_backbone(
+    edges: Interactions, config: BackboneConfig, settings: TrainingSettings, warm: WarmStart | None = None
+) -> Backbone:
+    """Fine-tune `warm` on these edges, or train from scratch if there is none or it is time to."""
+    if warm and (reason := _reason_to_start_cold(warm, config, settings)):
+        log.info("Training from scratch: %s.", reason)
+        warm = None
+    elif warm:
+        log.info("Training continues from the live release.")
+    return _train(edges, config, settings, warm, runs=warm.runs + 1 if warm else 1)
 
 
-def _reason_to_start_cold(warm: WarmStart, recipe: BackboneConfig, settings: TrainingSettings) -> str | None:
+def fine_tune(backbone: Backbone, edges: Interactions, settings: TrainingSettings) -> Backbone:
+    """Continue briefly on these edges. That rotates the embeddings, so only scores stay comparable."""
+    learnt = backbone.learnt
+    return _train(edges, learnt.config, settings, learnt, learnt.runs, backbone)
+
+
+def _train(
+    edges: Interactions,
+    config: BackboneConfig,
+    settings: TrainingSettings,
+    warm: WarmStart | None,
+    runs: int,
+    earlier: Backbone | None = None,
+) -> Backbone:
+    """`earlier` is this run's backbone on fewer edges. It speeds the decomposition, and sets the scale."""
+    positives, lightgcn = edges.positives(), config.lightgcn
+    graph = decay_by_age(positives, config.recency.half_life)
+    spectrum = decompose(
+        graph,
+        max(config.filter.rank, lightgcn.width),
+        config.filter.damping,
+        settings.seed,
+        choose_device(settings.device),
+        earlier.spectrum if earlier else None,
+    )
+    if warm:
+        table = with_new_items(warm.table, graph)
+        steps, rate = math.ceil(FINE_TUNING_STEPS * lightgcn.steps), FINE_TUNING_RATE * lightgcn.rate
+        lightgcn = lightgcn.model_copy(update={"steps": steps, "rate": rate})
+    else:
+        table = initial_table(spectrum, lightgcn)
+    trained = train_lightgcn(TrainSpec(graph, table, lightgcn, settings.seed + runs, settings.device))
+
+    ensemble = Ensemble(positives, settings.seed, earlier.scale_users if earlier else None)
+    factors = ensemble.combine(trained.factors, graph_filter(spectrum, config.filter), config)
+    learnt = WarmStart(config, trained.table, ensemble.standardise(factors), runs)
+    curve = _appended(earlier.curve if earlier else {}, trained.curve)
+    return Backbone(learnt.embeddings(edges), learnt, curve, spectrum, ensemble.scale_users)
+
+
+def _appended(first: Curve, second: Curve) -> Curve:
+    return {term: first.get(term, []) + second.get(term, []) for term in first | second}
+
+
+def _reason_to_start_cold(warm: WarmStart, config: BackboneConfig, settings: TrainingSettings) -> str | None:
     if settings.cold:
         return "--cold was given"
-    if warm.recipe != recipe:
+    if warm.config != config:
         return "the model's settings have changed"
     if warm.runs >= settings.cold_every:
-        return f"it does so once in {settings.cold_every} runs"
+        return f"--cold-every asks for that once in {settings.cold_every} runs"
     if not warm.table.any():
         return "the live release knows none of these items"
     return None
-
-
-def _with_new_items(table: Floats, edges: Interactions) -> Floats:
-    """An untrained item starts in the direction of its users' other items, at a usual length."""
-    length = lengths(table)
-    new = length == 0
-    arrivals = edges.where(new[edges.item])
-    if new.all() or not len(arrivals):
-        return table
-    users, row = np.unique(arrivals.user, return_inverse=True)
-    tastes = ItemFactors(table, table).users(edges.of_users(users))
-    shape = len(users), edges.n_items
-    guesses = scipy.sparse.csr_array((arrivals.weight, (row, arrivals.item)), shape).T @ tastes
-    scale = np.median(length[~new]) / np.maximum(lengths(guesses), 1e-12)
-    filled: Floats = table + (guesses * scale[:, None]).astype(np.float32)
-    return filled

@@ -1,60 +1,93 @@
-"""Joining the trained LightGCN and the filter into one dot product of a chosen width."""
+"""Joining LightGCN and the graph filter into one dot product. The search and training both do it here."""
+
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from recsys.arrays import Floats, Ints, lengths
 from recsys.data.interactions import Interactions
-from recsys.models.factors import ItemFactors
-from recsys.models.graph import power
+from recsys.models.base import ItemFactors, Model, sample_users
+from recsys.models.graph import degrees, power
+from recsys.models.recency import trend
+from recsys.models.settings import BackboneConfig
 from recsys.retrieval.topk import top_k
 
-YARDSTICK_USERS = 256
-NARROWING_USERS = 8192
-TOP = 50
+SCALE_USERS = 256
+"""The users whose scores set a model's scale."""
+SCALE_TOP = 50
+"""Only the top of a list matters, and the models differ most in how they score the rest."""
+REDUCTION_USERS = 8192
+"""The users whose scores `reduce_dim` preserves."""
 
 
-def sample_users(edges: Interactions, size: int, seed: int) -> Ints:
-    """Up to `size` of the users who have an edge, in order."""
-    active = np.flatnonzero(np.diff(edges.starts))
-    return np.sort(np.random.default_rng(seed).permutation(active)[:size])
+class Ensemble:
+    """Combines models that were trained on these positives."""
+
+    def __init__(self, positives: Interactions, seed: int, scale_users: Ints | None = None) -> None:
+        """Pass an earlier ensemble's `scale_users` to keep the scores on its scale."""
+        self._positives, self._seed = positives, seed
+        self.scale_users = sample_users(positives, SCALE_USERS, seed) if scale_users is None else scale_users
+        self.scale_sample = positives.of_users(self.scale_users)
+        self._trend = lru_cache(2)(partial(trend, positives))
+
+    def combine(
+        self, lightgcn: ItemFactors | None, graph_filter: ItemFactors, config: BackboneConfig
+    ) -> ItemFactors:
+        """The weighted sum of the models' scores, times each item's trend, in at most `config.width` columns."""
+        model = graph_filter
+        if lightgcn:
+            both = concatenate(self.standardise(lightgcn), self.standardise(model), config.lightgcn_share)
+            model = reduce_dim(both, config.width, self._reduction_sample, self._degree)
+        return replace(model, items=model.items * self._trend(config.recency)[:, None])
+
+    def standardise(self, model: ItemFactors) -> ItemFactors:
+        """Scaled so that users' sums have a mean length of 1, and their best scores a deviation of 1."""
+        if not self.scale_sample.n_users:
+            return model
+        length = float(lengths(model.sums(self.scale_sample)).mean())
+        return ItemFactors(
+            model.sources / (length or 1), model.items / score_spread(model, self.scale_sample)
+        )
+
+    @cached_property
+    def _reduction_sample(self) -> Interactions:
+        return self._positives.of_users(sample_users(self._positives, REDUCTION_USERS, self._seed))
+
+    @cached_property
+    def _degree(self) -> Floats:
+        return degrees(self._positives)[1]
 
 
-def standardised(tables: ItemFactors, yardstick: Interactions) -> ItemFactors:
-    """Scaled so that these users' sums have a mean length of 1, and their best scores a deviation of 1.
-
-    Only the top of a list matters, and the parts differ most in how they score the rest.
-    """
-    if not yardstick.n_users:
-        return tables
-    scores = top_k(tables.users(yardstick), tables.targets, TOP, exclude=yardstick, device="cpu")[1]
+def score_spread(model: Model, sample: Interactions) -> float:
+    """The standard deviation of a user's best scores, averaged over the sample. Never zero."""
+    scores = top_k(model.users(sample), model.items, SCALE_TOP, exclude=sample, device="cpu")[1]
     spread = float(np.ma.masked_invalid(scores).std(axis=1).filled(0).mean())
-    length = float(lengths(tables.sums(yardstick)).mean())
     # In a tiny log the best scores can be all alike, and rounding errors must not be magnified.
-    spread = max(spread, 1e-3 * float(lengths(tables.targets).mean()))
-    return ItemFactors(tables.sources / (length or 1), tables.targets / (spread or 1))
+    return max(spread, 1e-3 * float(lengths(model.items).mean())) or 1
 
 
-def joined(network: ItemFactors, graph_filter: ItemFactors, network_share: float) -> ItemFactors:
-    """Side by side, so that scores add. Both are standardised."""
+def concatenate(first: ItemFactors, second: ItemFactors, first_share: float) -> ItemFactors:
+    """The two side by side, so that their scores add."""
     return ItemFactors(
-        np.hstack([network.sources, graph_filter.sources]),
-        np.hstack([network.targets * network_share, graph_filter.targets * (1 - network_share)]),
+        np.hstack([first.sources, second.sources]),
+        np.hstack([first.items * first_share, second.items * (1 - first_share)]),
     )
 
 
-def reduce_dim(tables: ItemFactors, width: int, sample: Interactions, degree: Floats) -> ItemFactors:
-    """The tables of this width whose scores for the sampled users are nearest, in least squares.
+def reduce_dim(model: ItemFactors, width: int, sample: Interactions, degree: Floats) -> ItemFactors:
+    """The model of this width whose scores for the sampled users are nearest, in least squares.
 
-    The parts overlap, so little is lost. An item's errors are damped by its degree, or the
+    The joined models overlap, so little is lost. An item's errors are damped by its degree, or the
     best-sellers would take every column.
     """
-    if tables.sources.shape[1] <= width:
-        return tables
-    users, items = tables.users(sample), tables.targets * power(degree, -0.25)[:, None]
+    if model.sources.shape[1] <= width:
+        return model
+    users, items = model.users(sample), model.items * power(degree, -0.25)[:, None]
     values, axes = np.linalg.eigh((items.T @ items).astype(np.float64))
     root = np.sqrt(np.maximum(values, 1e-6 * values[-1] + 1e-30))
     best = np.linalg.eigh((axes * root).T @ (users.T @ users) @ (axes * root))[1][:, : -width - 1 : -1]
     # Orthonormal on the users' side, which keeps the lengths of their vectors comparable.
     kept, triangle = np.linalg.qr(axes * root @ best)
     undo = axes / root @ best @ triangle.T
-    return ItemFactors(tables.sources @ kept.astype(np.float32), tables.targets @ undo.astype(np.float32))
+    return ItemFactors(model.sources @ kept.astype(np.float32), model.items @ undo.astype(np.float32))

@@ -7,14 +7,13 @@ As in EASE, an item's scores are then divided by the share of it that other item
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
 
 from recsys.arrays import Floats, lengths
 from recsys.data.interactions import Interactions
-from recsys.models.factors import ItemFactors
+from recsys.models.base import ItemFactors
 from recsys.models.graph import STRIP, Matrix, adjacency, degrees, power
 from recsys.models.settings import FilterConfig
 
@@ -27,52 +26,54 @@ RIDGE_UNIT = 64
 
 @dataclass(frozen=True)
 class Spectrum:
+    """The leading eigenvectors of AᵀA."""
+
     basis: Floats
     """[items, columns], orthonormal. A graph of low rank has fewer columns than were asked for."""
     values: Floats
     """Their eigenvalues, largest first."""
     degree: Floats
 
-    @classmethod
-    def of(
-        cls,
-        edges: Interactions,
-        rank: int,
-        damping: tuple[float, float],
-        seed: int,
-        device: torch.device,
-        near: "Spectrum | None" = None,
-    ) -> Self:
-        """By subspace iteration, at a cost linear in edges and items. `near` is a similar graph's."""
-        graph = adjacency(edges, *damping, device)
-        shape = edges.n_items, min(rank + SPARE_COLUMNS, edges.n_items)
-        if near and near.basis.shape == shape:
-            basis, rounds = near.basis, [2, 2]
-        else:
-            basis, rounds = np.random.default_rng(seed).standard_normal(shape, np.float32), [1, 2, 2, 2]
-        for trips in rounds:
-            basis = _orthonormal(_round_trips(graph, basis, trips))
-        values, turn = np.linalg.eigh((basis.T @ _round_trips(graph, basis, 1)).astype(np.float64))
-        basis = basis @ turn[:, ::-1].astype(np.float32)
-        return cls(basis, np.maximum(values[::-1], 0).astype(np.float32), degrees(edges)[1])
-
-    def filtered(self, settings: FilterConfig) -> ItemFactors:
-        basis = self.basis[:, : settings.rank]
-        unit = self.values[:RIDGE_UNIT].min(initial=np.inf)
-        gains = np.append(self.values / (self.values + settings.ridge * unit + 1e-12), np.float32(0))
-        gains = gains[: basis.shape[1]] - settings.shift * gains[basis.shape[1]]
-        own_share = np.minimum(np.square(basis) @ gains, MAX_OWN_SHARE)
-        damping = settings.damping[1]
-        return ItemFactors(
-            sources=basis * gains * power(self.degree, -damping)[:, None],
-            targets=basis * (power(self.degree, damping + settings.popularity) / (1 - own_share))[:, None],
-        )
-
     def directions(self, width: int) -> Floats:
         """[items, width]: each item's place among the leading eigenvectors, at length 1."""
         leading = self.basis[:, :width]
         unit = leading / np.maximum(lengths(leading), 1e-12)[:, None]
         return np.pad(unit, ((0, 0), (0, width - unit.shape[1])))
+
+
+def decompose(
+    edges: Interactions,
+    rank: int,
+    damping: tuple[float, float],
+    seed: int,
+    device: torch.device,
+    near: Spectrum | None = None,
+) -> Spectrum:
+    """By subspace iteration, at a cost linear in edges and items. It starts from `near`, a similar graph's."""
+    graph = adjacency(edges, *damping, device)
+    shape = edges.n_items, min(rank + SPARE_COLUMNS, edges.n_items)
+    if near and near.basis.shape == shape:
+        basis, rounds = near.basis, [2, 2]
+    else:
+        basis, rounds = np.random.default_rng(seed).standard_normal(shape, np.float32), [1, 2, 2, 2]
+    for trips in rounds:
+        basis = _orthonormal(_round_trips(graph, basis, trips))
+    values, turn = np.linalg.eigh((basis.T @ _round_trips(graph, basis, 1)).astype(np.float64))
+    basis = basis @ turn[:, ::-1].astype(np.float32)
+    return Spectrum(basis, np.maximum(values[::-1], 0).astype(np.float32), degrees(edges)[1])
+
+
+def graph_filter(spectrum: Spectrum, config: FilterConfig) -> ItemFactors:
+    basis = spectrum.basis[:, : config.rank]
+    unit = spectrum.values[:RIDGE_UNIT].min(initial=np.inf)
+    gains = np.append(spectrum.values / (spectrum.values + config.ridge * unit + 1e-12), np.float32(0))
+    gains = gains[: basis.shape[1]] - config.shift * gains[basis.shape[1]]
+    own_share = np.minimum(np.square(basis) @ gains, MAX_OWN_SHARE)
+    damping = config.damping[1]
+    return ItemFactors(
+        sources=basis * gains * power(spectrum.degree, -damping)[:, None],
+        items=basis * (power(spectrum.degree, damping + config.popularity) / (1 - own_share))[:, None],
+    )
 
 
 def _round_trips(graph: Matrix, table: Floats, trips: int) -> Floats:

@@ -1,6 +1,8 @@
 """What the user chooses about training, and what the search chooses for them."""
 
-from typing import Literal
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -63,10 +65,63 @@ class RecencyConfig(Settings):
 class BackboneConfig(Settings):
     """The backbone's hyper-parameters. A release stores them, and later nights reuse them."""
 
-    network: LightGCNConfig = LightGCNConfig()
+    lightgcn: LightGCNConfig = LightGCNConfig()
     filter: FilterConfig = FilterConfig()
     recency: RecencyConfig = RecencyConfig()
-    network_share: float = Field(default=0.5, ge=0, le=1)
+    lightgcn_share: float = Field(default=0.5, ge=0, le=1)
     """The trained LightGCN's weight in a score. The filter has the rest."""
     width: int = Field(default=256, ge=1)
     """The most columns that a release's vectors have."""
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with other values. A path such as `filter.rank` names a setting of one model."""
+        return self.model_validate(_with_paths(self.model_dump(), changes))
+
+    def stored(self) -> dict[str, Any]:
+        """The form in a release's manifest."""
+        return _with_paths({}, {key: attrgetter(path)(self) for key, path in _STORED_KEYS.items()})
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """A setting that an older release lacks takes its default."""
+        values = {}
+        for key, path in _STORED_KEYS.items():
+            part, _, name = key.rpartition(".")
+            if name in (holder := stored.get(part, {}) if part else stored):
+                values[path] = holder[name]
+        return cls().updated(values)
+
+
+def _with_paths(nested: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    for path, value in values.items():
+        part, _, name = path.rpartition(".")
+        (nested.setdefault(part, {}) if part else nested)[name] = value
+    return nested
+
+
+_STORED_KEYS = {
+    "network.width": "lightgcn.width",
+    "network.layers": "lightgcn.layers",
+    "network.deep_weight": "lightgcn.deep_weight",
+    "network.steps": "lightgcn.steps",
+    "network.rate": "lightgcn.rate",
+    "network.weight_decay": "lightgcn.weight_decay",
+    "network.hidden": "lightgcn.hidden",
+    "network.temperature": "lightgcn.temperature",
+    "network.unit_users": "lightgcn.unit_users",
+    "network.unit_items": "lightgcn.unit_items",
+    "network.popularity": "lightgcn.popularity",
+    "network.start_scale": "lightgcn.start_scale",
+    "filter.rank": "filter.rank",
+    "filter.damping": "filter.damping",
+    "filter.ridge": "filter.ridge",
+    "filter.shift": "filter.shift",
+    "filter.popularity": "filter.popularity",
+    "recency.half_life": "recency.half_life",
+    "recency.trend": "recency.trend",
+    "recency.trend_half_life": "recency.trend_half_life",
+    "recency.forgetting": "recency.forgetting",
+    "network_share": "lightgcn_share",
+    "width": "width",
+}
+"""The stored format: each key in a manifest, and the field that it holds. Never change a key."""

@@ -1,7 +1,8 @@
-"""Choosing a recipe: a start from the log's shape, then one setting at a time on validation."""
+"""Choosing the backbone's settings: a start from the log's shape, then one setting at a time on validation."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -9,10 +10,16 @@ import numpy as np
 
 from recsys.arrays import Floats
 from recsys.data.interactions import Interactions
-from recsys.metrics.ranking import evaluated_users
+from recsys.device import choose_device
+from recsys.metrics.ranking import TOP, evaluated_users, recall_and_ndcg
+from recsys.models.base import ItemFactors, sample_users
+from recsys.models.ensemble import Ensemble
+from recsys.models.graph_filter import Spectrum, decompose, graph_filter
+from recsys.models.lightgcn import TrainSpec, initial_table, train_lightgcn
+from recsys.models.recency import decay_by_age, decay_by_position
 from recsys.models.settings import BackboneConfig, FilterConfig, LightGCNConfig, TrainingSettings
-from recsys.models.trials import Trials
 from recsys.progress import log
+from recsys.retrieval.topk import top_k
 
 MIN_VALIDATION_USERS = 100
 NOISE = 0.5
@@ -55,22 +62,63 @@ RECENCY = {
 }
 
 
+class ValidationScores:
+    """Scores configs on a fixed sample of validation users. Configs that share a model train it once."""
+
+    def __init__(
+        self, train: Interactions, validation: Interactions, settings: TrainingSettings, rank: int
+    ) -> None:
+        """`rank` is the most eigenvectors that any config will need."""
+        self._positives, self._rank, self._settings = train.positives(), rank, settings
+        size = int(np.clip(50_000_000 // train.n_items, 6000, 15_000))
+        users = sample_users(validation, size, settings.seed)
+        self._known, self._wanted = train.of_users(users), validation.of_users(users)
+        self._ensemble = Ensemble(self._positives, settings.seed)
+        self.score = lru_cache(None)(self._score)
+        self._spectrum = lru_cache(3)(self._decompose)
+        self._lightgcn = lru_cache(4)(self._train)
+
+    def _score(self, config: BackboneConfig) -> Floats:
+        """Each user's mean of recall and NDCG, in the top 10 and the top 30: steadier than any one."""
+        graph = config.recency.half_life, config.filter.damping
+        lightgcn = self._lightgcn(*graph, config.lightgcn) if config.lightgcn_share else None
+        model = self._ensemble.combine(lightgcn, graph_filter(self._spectrum(*graph), config.filter), config)
+        users = model.users(decay_by_position(self._known, config.recency.forgetting))
+        lists = top_k(users, model.items, 3 * TOP, exclude=self._known, device=self._settings.device)[0]
+        everyone = np.arange(len(lists))
+        metrics = [recall_and_ndcg(lists[:, :k], everyone, self._wanted) for k in (TOP, 3 * TOP)]
+        scores: Floats = np.mean(metrics, axis=(0, 1))
+        log.debug("%.4f for %s", scores.mean(), config.model_dump(exclude_defaults=True))
+        return scores
+
+    def _decompose(self, half_life: float | None, damping: tuple[float, float]) -> Spectrum:
+        graph, device = decay_by_age(self._positives, half_life), choose_device(self._settings.device)
+        return decompose(graph, self._rank, damping, self._settings.seed, device)
+
+    def _train(
+        self, half_life: float | None, damping: tuple[float, float], config: LightGCNConfig
+    ) -> ItemFactors:
+        graph, settings = decay_by_age(self._positives, half_life), self._settings
+        table = initial_table(self._spectrum(half_life, damping), config)
+        return train_lightgcn(TrainSpec(graph, table, config, settings.seed, settings.device)).factors
+
+
 class Search:
-    """Holds the best recipe so far. `scores` gives a recipe's figure for each validation user."""
+    """Coordinate ascent on the settings. `scores` gives a config's score for each validation user."""
 
     def __init__(self, scores: Callable[[BackboneConfig], Floats], start: BackboneConfig) -> None:
         self.scores, self.best = scores, start
 
     def set(self, changes: Mapping[str, Any]) -> None:
-        self.best = changed(self.best, changes)
+        self.best = self.best.updated(changes)
 
     def mean(self, changes: Mapping[str, Any]) -> float:
-        return float(self.scores(changed(self.best, changes)).mean())
+        return float(self.scores(self.best.updated(changes)).mean())
 
     def attempt(self, changes: Mapping[str, Any], gain: float = 0) -> bool:
         """Keep the changes if they raise the mean score by this share, and by more than its noise."""
         before = self.scores(self.best)
-        rises = self.scores(changed(self.best, changes)) - before
+        rises = self.scores(self.best.updated(changes)) - before
         if better := rises.mean() > max(gain * before.mean(), NOISE * rises.std() / math.sqrt(len(rises))):
             self.set(changes)
         return bool(better)
@@ -98,10 +146,12 @@ def tune(train: Interactions, validation: Interactions, settings: TrainingSettin
         log.info("Too few users are held out to search on, so the settings follow from the log's shape.")
         return start
     ranks = _ranks(positives)
-    search = Search(Trials(train, validation, settings, max(ranks[-1], 2 * start.network.width)).score, start)
+    search = Search(
+        ValidationScores(train, validation, settings, max(ranks[-1], 2 * start.lightgcn.width)).score, start
+    )
     cheap = FILTER | (RECENCY if train.time is not None else {})
 
-    search.set({"network_share": 0})
+    search.set({"lightgcn_share": 0})
     search.climb(cheap)
     search.attempt(search.best_of({"filter.rank": rank} for rank in ranks))
     search.climb({"filter.damping": [(0.25, item) for item in DAMPINGS]})
@@ -110,17 +160,17 @@ def tune(train: Interactions, validation: Interactions, settings: TrainingSettin
         search.climb({"recency.half_life": (0.05, 0.15, 0.5, None)})
     search.climb(cheap)
 
-    # At full width until the end: narrowing costs time, and treats all candidates alike.
-    search.set({"network_share": 0.5, "width": ranks[-1] + 2 * start.network.width})
-    _tune_network(search, _depths(positives))
-    search.climb({"network_share": (0.2, 0.35, 0.5, 0.65, 0.8, 0.9), "filter.rank": ranks} | cheap)
-    _narrow(search, _widths(positives))
+    # At full width until the end: reducing it costs time, and treats all candidates alike.
+    search.set({"lightgcn_share": 0.5, "width": ranks[-1] + 2 * start.lightgcn.width})
+    _tune_lightgcn(search, _depths(positives))
+    search.climb({"lightgcn_share": (0.2, 0.35, 0.5, 0.65, 0.8, 0.9), "filter.rank": ranks} | cheap)
+    _choose_width(search, _widths(positives))
     _report(search)
     return search.best
 
 
 def from_shape(positives: Interactions) -> BackboneConfig:
-    """A recipe that needs no validation."""
+    """Settings that need no validation."""
     users, items = np.count_nonzero(np.diff(positives.starts)), np.count_nonzero(positives.demand)
     rare_items = len(positives) < 40 * items and items > 4096
     style = (
@@ -129,47 +179,38 @@ def from_shape(positives: Interactions) -> BackboneConfig:
     steps = min(max(round(0.2 * math.sqrt(len(positives))), 60), 1000)
     rank = max(rank for rank in _ranks(positives) if rank <= max(items / 8, RANKS[0]))
     return BackboneConfig(
-        network=_sized(STYLES[style], 128 if items > 512 else 32, steps, _depths(positives)),
+        lightgcn=_sized(STYLES[style], 128 if items > 512 else 32, steps, _depths(positives)),
         filter=FilterConfig(rank=rank, shift=0 if rare_items else 0.7),
         width=min(256, _widths(positives)[-1]),
     )
 
 
-def changed(recipe: BackboneConfig, changes: Mapping[str, Any]) -> BackboneConfig:
-    """A copy, where `filter.rank` names a setting of a part."""
-    values = recipe.model_dump()
-    for path, value in changes.items():
-        part, _, name = path.rpartition(".")
-        (values[part] if part else values)[name] = value
-    return BackboneConfig(**values)
-
-
 def _report(search: Search) -> None:
-    network = search.best.network
+    lightgcn = search.best.lightgcn
     log.info(
         "Chose a %d-layer LightGCN of width %d, trained for %d steps, and a graph filter of rank %d.",
-        *(network.layers, network.width, network.steps, search.best.filter.rank),
+        *(lightgcn.layers, lightgcn.width, lightgcn.steps, search.best.filter.rank),
     )
     log.info(
         "Validation score: LightGCN alone %.4f, filter alone %.4f, together %.4f.",
-        *map(search.mean, ({"network_share": 1}, {"network_share": 0}, {})),
+        *map(search.mean, ({"lightgcn_share": 1}, {"lightgcn_share": 0}, {})),
     )
 
 
-def _tune_network(search: Search, depths: Sequence[int]) -> None:
+def _tune_lightgcn(search: Search, depths: Sequence[int]) -> None:
     """Pick a style and a depth at half length, then go on only while validation improves."""
-    width, steps = search.best.network.width, search.best.network.steps
-    styles = [{"network": _sized(style, width, steps // 2, depths)} for style in STYLES.values()]
+    width, steps = search.best.lightgcn.width, search.best.lightgcn.steps
+    styles = [{"lightgcn": _sized(style, width, steps // 2, depths)} for style in STYLES.values()]
     search.set(search.best_of(styles))
-    search.climb({"network.layers": depths})
+    search.climb({"lightgcn.layers": depths})
     # At full length, since a short run always wants less regularising.
-    search.set({"network.steps": steps})
-    name, factor = ("temperature", 1.4) if search.best.network.unit_items else ("weight_decay", 2.5)
-    middle = getattr(search.best.network, name)
-    search.climb({f"network.{name}": [middle * factor**power for power in (-1, 0, 1)]})
-    search.attempt({"network.steps": 2 * steps}, COSTLY_GAIN)
-    if not search.attempt({"network.width": 2 * width}, COSTLY_GAIN):
-        search.attempt({"network.width": width // 2})
+    search.set({"lightgcn.steps": steps})
+    name, factor = ("temperature", 1.4) if search.best.lightgcn.unit_items else ("weight_decay", 2.5)
+    middle = getattr(search.best.lightgcn, name)
+    search.climb({f"lightgcn.{name}": [middle * factor**power for power in (-1, 0, 1)]})
+    search.attempt({"lightgcn.steps": 2 * steps}, COSTLY_GAIN)
+    if not search.attempt({"lightgcn.width": 2 * width}, COSTLY_GAIN):
+        search.attempt({"lightgcn.width": width // 2})
 
 
 def _sized(style: LightGCNConfig, width: int, steps: int, depths: Sequence[int]) -> LightGCNConfig:
@@ -180,7 +221,7 @@ def _depths(positives: Interactions) -> list[int]:
     return [1, 2, 3] if len(positives) <= MAX_DEEP_EDGES else [1]
 
 
-def _narrow(search: Search, widths: Sequence[int]) -> None:
+def _choose_width(search: Search, widths: Sequence[int]) -> None:
     """The least width that scores almost as well as the best. On a sparse log, the best can be narrow."""
     scores = {width: search.mean({"width": width}) for width in widths}
     enough = max(scores.values()) * (1 - COSTLY_GAIN)

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from recsys import distributed
-from recsys.models import lightgcn_trainer
-from recsys.models.lightgcn_trainer import TrainSpec, train
+from recsys.models import lightgcn
+from recsys.models.lightgcn import TrainSpec, train_lightgcn
 from recsys.models.settings import LightGCNConfig
 from recsys.retrieval import scorer
 from tests.models.logs import edges_from, tastes
 
 
-def lessons():
+def specs():
     table = np.random.default_rng(0).standard_normal((120, 7), "f4") / 10
     for style in (
         LightGCNConfig(width=7, steps=10),
@@ -24,7 +24,7 @@ def lessons():
 
 
 def outcomes():
-    trained = [np.append(one.tables.targets, one.curve["ranking"]) for one in map(train, lessons())]
+    trained = [np.append(one.factors.items, one.curve["ranking"]) for one in map(train_lightgcn, specs())]
     rng = np.random.default_rng(0)
     model = scorer.Scorer(*(rng.standard_normal(shape, "f4") for shape in ((101, 5), (120, 5), 120)))
     lists = model.lists(edges_from(tastes(101)), 9, rng.random(120) < 0.8, model.bias, rng.permutation(101))
@@ -43,16 +43,16 @@ def test_two_ranks_each_train_half_the_columns_and_get_one_ranks_model_and_lists
     done = subprocess.run([*torchrun, *loopback, *job], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("holds (120, 4)") == 4
-    monkeypatch.setattr(lightgcn_trainer, "product_dtype", in_float32)
+    monkeypatch.setattr(lightgcn, "product_dtype", in_float32)
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), outcomes(), atol=1e-4)
 
 
 if __name__ == "__main__":
 
-    class Reporting(lightgcn_trainer.LightGCN):
+    class Reporting(lightgcn.LightGCN):
         def __init__(self, table, *shape):
             print(f"holds {tuple(table.shape)}", flush=True)
             super().__init__(table, *shape)
 
-    lightgcn_trainer.product_dtype, lightgcn_trainer.LightGCN, scorer.SHARED_USERS = in_float32, Reporting, 20
+    lightgcn.product_dtype, lightgcn.LightGCN, scorer.SHARED_USERS = in_float32, Reporting, 20
     distributed.run(lambda: np.save(sys.argv[1], outcomes()))

@@ -4,10 +4,9 @@ import torch
 from torch.nn.functional import cross_entropy, normalize
 from torch_geometric.nn import LightGCN as StockLightGCN
 
-from recsys.models import lightgcn_trainer
+from recsys.models import lightgcn
 from recsys.models.graph import adjacency
-from recsys.models.lightgcn import LightGCN
-from recsys.models.lightgcn_trainer import Trainer, TrainSpec, batches
+from recsys.models.lightgcn import LightGCN, Trainer, TrainSpec, batches
 from recsys.models.settings import LightGCNConfig
 from recsys.models.softmax import log_partition, ranking_loss, unit
 from tests.models.logs import edges_from, tastes
@@ -107,7 +106,7 @@ def test_sampled_negatives_estimate_the_whole_softmax(monkeypatch):
     table = np.random.default_rng(0).standard_normal((600, 8), "f4") / 20
     batch = next(batches(edges, 0.3, np.random.default_rng(0)))
     whole = Trainer(TrainSpec(edges, table, LightGCNConfig(), 0, "cpu")).loss(batch).item()
-    monkeypatch.setattr(lightgcn_trainer, "NEGATIVES", 100)
+    monkeypatch.setattr(lightgcn, "NEGATIVES", 100)
     trainer = Trainer(TrainSpec(edges, table, LightGCNConfig(), 0, "cpu"))
     sampled = [trainer.loss(batch).item() for _ in range(20)]
     assert np.std(sampled) > 0

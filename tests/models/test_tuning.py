@@ -1,9 +1,9 @@
 import numpy as np
 
 from recsys.data.split import split
-from recsys.models.backbone import Backbone
+from recsys.models.backbone import train_backbone
 from recsys.models.settings import BackboneConfig, RecencyConfig, TrainingSettings
-from recsys.models.tuning import RANKS, Search, changed, from_shape, tune
+from recsys.models.tuning import RANKS, Search, from_shape, tune
 from tests.models.logs import dataset_from, recall, tastes
 
 SETTINGS = TrainingSettings()
@@ -12,25 +12,25 @@ SETTINGS = TrainingSettings()
 def test_a_climb_stops_where_validation_stops_improving():
     heights, tried = {16: 9, 32: 1, 64: 5, 128: 4, 256: 3, 512: 2}, set()
 
-    def score(recipe):
-        tried.add(recipe.filter.rank)
-        return np.full(3, heights[recipe.filter.rank])
+    def score(config):
+        tried.add(config.filter.rank)
+        return np.full(3, heights[config.filter.rank])
 
     search = Search(score, BackboneConfig())
     search.climb({"filter.rank": RANKS})
-    assert search.best == changed(BackboneConfig(), {"filter.rank": 64})
+    assert search.best == BackboneConfig().updated({"filter.rank": 64})
     assert 16 not in tried
 
 
 def test_a_gain_too_small_to_trust_is_not_taken():
     scores = {256: np.array([0.5, 0.5]), 384: np.array([0.1, 1.0]), 512: np.array([0.51, 0.51])}
-    search = Search(lambda recipe: scores[recipe.width], BackboneConfig())
+    search = Search(lambda config: scores[config.width], BackboneConfig())
     assert not search.attempt({"width": 384})
     assert not search.attempt({"width": 512}, gain=0.05)
     assert search.attempt({"width": 512})
 
 
-def test_a_log_too_small_to_search_takes_its_shapes_recipe():
+def test_a_log_too_small_to_search_takes_its_shapes_config():
     train, validation = split(dataset_from(tastes(40)), 0)
     assert tune(train, validation, SETTINGS) == from_shape(train)
 
@@ -40,7 +40,7 @@ def test_the_search_finds_a_planted_trend_and_beats_its_start():
     # Each item is in fashion for a short while.
     time = np.arange(360) + rng.normal(0, 60, (420, 360))
     train, validation = split(dataset_from(tastes(420, 360) * (rng.random((420, 360)) < 0.6), time), 0)
-    recipe = tune(train, validation, SETTINGS)
-    found, start = (Backbone(train, one, SETTINGS).embeddings() for one in (recipe, from_shape(train)))
-    assert recipe.recency != RecencyConfig()
+    config = tune(train, validation, SETTINGS)
+    found, start = (train_backbone(train, one, SETTINGS).embeddings for one in (config, from_shape(train)))
+    assert config.recency != RecencyConfig()
     assert recall(found, train, validation) > 2 * recall(start, train, validation)
