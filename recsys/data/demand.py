@@ -49,8 +49,8 @@ def choose_half_life(edges: Interactions) -> float | None:
     best, best_gains = None, _gains(recent_demand(past, None))[wanted]
     for half_life in HALF_LIVES:
         gains = _gains(_decayed(past, age, half_life))[wanted]
-        # A shorter memory is noisier, so it must win by more than a standard error.
-        if (rise := gains - best_gains).mean() > rise.std() / math.sqrt(len(rise)):
+        # A shorter memory is noisier, so it must win by two standard errors.
+        if (rise := gains - best_gains).mean() > 2 * rise.std() / math.sqrt(len(rise)):
             best, best_gains = half_life, gains
     return best
 

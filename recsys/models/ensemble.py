@@ -34,7 +34,7 @@ class Ensemble:
     def combine(
         self, lightgcn: ItemFactors | None, graph_filter: ItemFactors, config: BackboneConfig
     ) -> ItemFactors:
-        """The weighted sum of the models' scores, times each item's trend, in at most `config.width` columns."""
+        """The weighted sum of the scores, times each item's trend, in at most `config.width` columns."""
         model = graph_filter
         if lightgcn:
             both = concatenate(self.standardise(lightgcn), self.standardise(model), config.lightgcn_share)

@@ -49,7 +49,7 @@ def decompose(
     device: torch.device,
     near: Spectrum | None = None,
 ) -> Spectrum:
-    """By subspace iteration, at a cost linear in edges and items. It starts from `near`, a similar graph's."""
+    """By subspace iteration, at a cost linear in edges and items. `near` is a similar graph's."""
     graph = adjacency(edges, *damping, device)
     shape = edges.n_items, min(rank + SPARE_COLUMNS, edges.n_items)
     if near and near.basis.shape == shape:

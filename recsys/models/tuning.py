@@ -1,4 +1,4 @@
-"""Choosing the backbone's settings: a start from the log's shape, then one setting at a time on validation."""
+"""The search for the backbone's settings: a start from the log's shape, then one setting at a time."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
