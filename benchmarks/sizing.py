@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import table, write_section
 from recsys.data.interactions import Interactions
 from recsys.data.marketplace import Marketplace
-from recsys.models.lightgcn_trainer import Trainer, TrainSpec
+from recsys.models.lightgcn import Trainer, TrainSpec
 from recsys.models.settings import LightGCNConfig
 from recsys.release.model import CANDIDATES
 from recsys.retrieval.topk import top_k

@@ -54,7 +54,7 @@ def recipe_for(
             else f"the model keeps its settings for a log of {1 / growth:.2g} times this size"
         )
         _warn_frozen(experiment, cause)
-    return BackboneConfig(**live.manifest.settings.backbone)
+    return BackboneConfig.from_stored(live.manifest.settings.backbone)
 
 
 def _warn_frozen(experiment: str, consequence: str) -> None:

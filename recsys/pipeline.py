@@ -15,7 +15,7 @@ from recsys.data.interactions import Interactions
 from recsys.data.split import split
 from recsys.fairness.loop import Curve
 from recsys.metrics.holdout import Holdout
-from recsys.models.backbone import Backbone, Embeddings, WarmStart
+from recsys.models.backbone import Embeddings, WarmStart, fine_tune, train_backbone
 from recsys.models.settings import BackboneConfig, RecencyConfig, TrainingSettings
 from recsys.models.tuning import tune
 from recsys.progress import log, stage
@@ -76,13 +76,13 @@ def run_pipeline(
     leaked = previous.trained_on(holdout.relevant)
     warm = previous.warm_start(dataset, leaked)
     with stage("Trained LightGCN"):
-        backbone = Backbone(train, config, settings, warm)
+        backbone = train_backbone(train, config, settings, warm)
 
     def scorer(embeddings: Embeddings, known: Interactions) -> Scorer:
         return Scorer.of(embeddings.users, embeddings.items, catalogue, known.demand, settings.device)
 
     # Fair arm, and both arms' metrics on the held-out events.
-    evidence = examine(scorer(backbone.embeddings(), train), holdout, budget, settings.seed)
+    evidence = examine(scorer(backbone.embeddings, train), holdout, budget, settings.seed)
     comparisons = evidence.against_popularity() if evidence.outcomes else []
     if warm and evidence.outcomes:
         comparisons += evidence.against_live(scorer(warm.embeddings(train), train), leaked)
@@ -90,8 +90,8 @@ def run_pipeline(
 
     # The model that ships also learns from the held-out events.
     with stage("Trained on the held-out and newest events"):
-        backbone.extend(edges)
-        embeddings = backbone.embeddings()
+        backbone = fine_tune(backbone, edges, settings)
+        embeddings = backbone.embeddings
     with stage("Ranked the items for every user"):
         baseline = scorer(embeddings, edges)
         arms = {BASELINE: _arm(baseline, popular_scores(edges.demand), dataset)}
@@ -107,7 +107,7 @@ def run_pipeline(
         id=new_release_id(created),
         created=created,
         data=DataSummary.of(dataset),
-        settings=ModelSettings(seed=settings.seed, backbone=config.model_dump(), tuned_at=tuned_at),
+        settings=ModelSettings(seed=settings.seed, backbone=config.stored(), tuned_at=tuned_at),
         budgets={FAIR: budget} if budget else {},
         metrics=evidence.metrics,
         fairness={FAIR: evidence.fairness} if budget else {},

@@ -23,9 +23,9 @@ def run(options: Options) -> None:
     # Huge pages for torch's large tensors, which the kernel would otherwise map page by page at every step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # torchrun sets it.
-        # The network too, or the other ranks would load PyG while rank 0 waits for their first step.
+        # LightGCN too, or the other ranks would load PyG while rank 0 waits for their first step.
         from recsys import distributed
-        from recsys.models import lightgcn_trainer  # noqa: F401
+        from recsys.models import lightgcn  # noqa: F401
 
         distributed.run(lambda: retrain(options))
     else:

@@ -26,7 +26,7 @@ def recent_demand(edges: Interactions, half_life: float | None) -> Floats:
     It is scaled to the log's total weight. Without times or a half-life, it is all-time demand.
     """
     if edges.time is None or half_life is None:
-        return np.bincount(edges.item, edges.weight, edges.n_items)
+        return np.bincount(edges.item, edges.weight, edges.n_items).astype(float)
     return _decayed(edges, ages(edges.time), half_life)
 
 
@@ -68,7 +68,7 @@ def count_newer(time: Floats) -> Ints:
 
 def _decayed(edges: Interactions, age: Floats, half_life: float) -> Floats:
     weight = edges.weight * np.maximum(0.5 ** (age / half_life), OLDEST_WEIGHT)
-    demand: Floats = np.bincount(edges.item, weight, edges.n_items)
+    demand = np.bincount(edges.item, weight, edges.n_items).astype(float)
     return demand * float(edges.weight.sum() / (weight.sum() or 1))
 
 

@@ -37,7 +37,6 @@ _HISTORY_ARRAYS = {
     "history.weight": "weight",
     "history.taken": "taken",
 }
-_FOLD_IN_ARRAYS = {"items": "items"}
 _ARM_ARRAYS = {
     "items": "items",
     "bias": "bias",
@@ -60,7 +59,7 @@ def arrays_of(release: Release) -> dict[str, Any]:
     parts = {
         "users.": release.users.arrays,
         "items.": release.catalogue.ids.arrays,
-        "fold_in.": _stored(release.fold_in, _FOLD_IN_ARRAYS),
+        "fold_in.": release.fold_in.arrays(),
         EXTRAS: release.extras,
         **{f"arm.{name}.": _stored(arm, _ARM_ARRAYS) for name, arm in release.arms.items()},
     }
@@ -116,7 +115,7 @@ def read(folder: Path, *, extras: bool = False) -> Release:
         catalogue=Catalogue(
             ids=items, **_loaded(arrays, _CATALOGUE_ARRAYS), **_loaded(text, _CATALOGUE_TEXT)
         ),
-        fold_in=FoldIn(**_loaded(_part(arrays, "fold_in."), _FOLD_IN_ARRAYS)),
+        fold_in=FoldIn.from_arrays(_part(arrays, "fold_in.")),
         history=History(**_loaded(arrays, _HISTORY_ARRAYS)),
         arms={name: Arm(**_loaded(_part(arrays, f"arm.{name}."), _ARM_ARRAYS)) for name in document["arms"]},
         extras=_part(arrays, EXTRAS),

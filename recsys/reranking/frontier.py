@@ -13,7 +13,7 @@ from recsys.fairness.frontier import Bench, Figures, Point, ablate, over_seeds, 
 from recsys.fairness.methods.names import MethodName, method_class
 from recsys.metrics.criteria import GAP_NAMES
 from recsys.metrics.holdout import Holdout
-from recsys.models.backbone import Backbone
+from recsys.models.backbone import train_backbone
 from recsys.models.settings import BackboneConfig, TrainingSettings
 from recsys.models.tuning import tune
 from recsys.progress import stage
@@ -52,7 +52,7 @@ def frontier_points(
                 raise InputError("The log has too few events from two supplier groups for a frontier.")
             seeded = settings.model_copy(update={"seed": seed})
             recipe = recipe or tune(train, validation, seeded)
-            embeddings = Backbone(train, recipe, seeded).embeddings()
+            embeddings = train_backbone(train, recipe, seeded).embeddings
             baseline = Scorer.of(
                 embeddings.users, embeddings.items, dataset.catalogue, train.demand, settings.device
             )

@@ -15,7 +15,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.reading import read_dataset
 from recsys.data.split import split
 from recsys.fairness import losses
-from recsys.models.backbone import Backbone
+from recsys.models.ensemble import Ensemble
 from recsys.models.settings import BackboneConfig, TrainingSettings
 from recsys.pipeline import run_pipeline
 from recsys.release import folder
@@ -54,13 +54,13 @@ def test_a_truncated_log_does_not_go_live_unless_forced(night, registry, market,
 
 
 def test_a_broken_model_is_below_both_popularity_and_the_live_release(night, monkeypatch):
-    sound = Backbone.embeddings
+    sound = Ensemble.combine
 
-    def shuffled(backbone):
-        embeddings = sound(backbone)
-        return type(embeddings)(**vars(embeddings) | {"items": np.roll(embeddings.items, 101, axis=0)})
+    def shuffled(*arguments):
+        model = sound(*arguments)
+        return type(model)(model.sources, np.roll(model.items, 101, axis=0))
 
-    monkeypatch.setattr(Backbone, "embeddings", shuffled)
+    monkeypatch.setattr(Ensemble, "combine", shuffled)
     printed = night(code=4)
     assert "below popularity's" in printed
     assert "below the live release's" in printed
@@ -124,7 +124,9 @@ def test_an_experiment_freezes_the_budget_and_needs_both_arms(night, faircda, re
 def test_settings_are_searched_again_once_the_log_has_doubled_since_the_last_search(trained):
     live, options = Registry(trained).live(), Options(interactions="log.csv")
     dataset = Dataset(live.users, live.catalogue, edges_of(live), {})
-    assert recipe_for(options, dataset, live, None).model_dump(mode="json") == live.manifest.settings.backbone
+    assert recipe_for(options, dataset, live, None) == BackboneConfig.from_stored(
+        live.manifest.settings.backbone
+    )
     settings = live.manifest.settings.model_copy(update={"tuned_at": live.manifest.settings.tuned_at // 3})
     live = replace(live, manifest=live.manifest.model_copy(update={"settings": settings}))
     assert recipe_for(options, dataset, live, None) is None
@@ -132,7 +134,10 @@ def test_settings_are_searched_again_once_the_log_has_doubled_since_the_last_sea
 
 def test_the_evaluated_model_does_not_depend_on_the_held_out_events(trained, market):
     dataset = read_dataset(Options(interactions=market[0], items=market[1]))
-    recipe, edges = BackboneConfig(**Registry(trained).live().manifest.settings.backbone), dataset.edges
+    recipe, edges = (
+        BackboneConfig.from_stored(Registry(trained).live().manifest.settings.backbone),
+        dataset.edges,
+    )
     held = split(dataset, 0)[1].contains(edges.user, edges.item)
     moved = np.where(held, (edges.item + 1) % edges.n_items, edges.item)
     item = np.where(edges.contains(edges.user, moved), edges.item, moved)
@@ -147,7 +152,7 @@ def test_the_evaluated_model_does_not_depend_on_the_held_out_events(trained, mar
 
 def test_prompted_pairs_stay_out_of_validation_once_the_archive_has_lost_them(trained, market):
     dataset = read_dataset(Options(interactions=market[0], items=market[1], timestamp_column="none"))
-    recipe = BackboneConfig(**Registry(trained).live().manifest.settings.backbone)
+    recipe = BackboneConfig.from_stored(Registry(trained).live().manifest.settings.backbone)
     prompted = dataset.edges.item % 2 == 0
     first = run_pipeline(replace(dataset, prompted=prompted), TrainingSettings(), None, recipe, None).release
     second = run_pipeline(dataset, TrainingSettings(), None, recipe, first).release

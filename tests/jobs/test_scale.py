@@ -31,7 +31,7 @@ if __name__ == "__main__":
 
     before = peak_bytes()
     retrain.recipe_for = lambda *_: BackboneConfig(
-        network=LightGCNConfig(width=8, steps=5), filter=FilterConfig(rank=8), width=8
+        lightgcn=LightGCNConfig(width=8, steps=5), filter=FilterConfig(rank=8), width=8
     )
     home, log, items = sys.argv[1:]
     retrain.retrain(retrain.Options(home=home, interactions=log, items=items, force=True))
