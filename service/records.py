@@ -1,7 +1,8 @@
 """What the topics hold. An entry is one JSON object, with a `format` number, for a batch of rows.
 
 Rows are plain sequences in the order of `ServedList` and `Event`, since building a named tuple costs
-more than parsing the row. `ServedList(*row)` names one's fields.
+more than parsing the row. `ServedList(*row)` names one's fields. That order is the schema: a new field goes
+last and has a default. A row may stop before any field that has a default, as all rows of format 1 do.
 """
 
 import re
@@ -15,6 +16,8 @@ from service.errors import FormatError
 FORMAT = 2
 SERVED, FEEDBACK, CHANGES = "served", "feedback", "changes"
 ENROLL, CLICK, UNENROLL, IMPRESSION = "enroll", "click", "unenroll", "impression"
+MAX_VALUE = 1e9
+"""The largest `value` of one enrolment."""
 
 
 class ServedList(NamedTuple):
@@ -29,6 +32,14 @@ class ServedList(NamedTuple):
     """Item ids, best first."""
     explored: bool
     """Whether the last item was drawn from the new items."""
+    visitor: str | None = None
+    """The id that was bucketed and is counted, if it is not `user_id`."""
+    shelf: str | None = None
+    """Where on the site the list is shown."""
+    offset: int = 0
+    """The number of places above the first of `items`."""
+    pinned: int = 0
+    """How many of the first `items` the caller pinned. They count in no fairness metric."""
 
 
 class ServedBatch(NamedTuple):
@@ -42,6 +53,10 @@ class ServedBatch(NamedTuple):
     """Lists that this worker served and could not log, since its last batch that said so."""
 
 
+_SERVED_KEYS = ("id", "release", "lists", "items", "dropped")
+"""The stored keys of a ServedBatch, in the order of its fields."""
+
+
 class Event(NamedTuple):
     user_id: str
     item_id: str
@@ -51,6 +66,9 @@ class Event(NamedTuple):
     """The caller's, or else one that the worker made up."""
     timestamp: float
     """When it happened, by the caller's word; never later than the batch's `time`."""
+    value: float | None = None
+    """The revenue of an enrolment, from 0 to MAX_VALUE."""
+    visitor: str | None = None
 
 
 class FeedbackBatch(NamedTuple):
@@ -78,12 +96,16 @@ def unpack(data: bytes) -> dict[str, Any]:
 
 
 def encode(batch: ServedBatch | FeedbackBatch) -> bytes:
-    return pack(batch._asdict())
+    if isinstance(batch, FeedbackBatch):
+        return pack({"time": batch.time, "events": batch.events})
+    return pack(dict(zip(_SERVED_KEYS, batch, strict=True)))
 
 
 def decode_served(data: bytes) -> ServedBatch:
-    return ServedBatch(**unpack(data))
+    stored = unpack(data)
+    return ServedBatch(*(stored[key] for key in _SERVED_KEYS))
 
 
 def decode_feedback(data: bytes) -> FeedbackBatch:
-    return FeedbackBatch(**unpack(data))
+    stored = unpack(data)
+    return FeedbackBatch(stored["time"], stored["events"])
