@@ -27,3 +27,9 @@ class GateError(FaircdaError):
 
 class ReleaseError(FaircdaError):
     """A release is missing or damaged, or has a format that this version cannot read."""
+
+
+def check_format(place: object, found: object, newest: int, error: type[FaircdaError]) -> None:
+    """Refuse stored data whose format number is not one from 1 to `newest`."""
+    if found not in range(1, newest + 1):
+        raise error(f"{place}: format {found}, and this version reads up to {newest}. Upgrade faircda.")

@@ -1,7 +1,5 @@
 """`faircda ledger`."""
 
-import threading
-
 from pydantic import Field
 
 from recsys.errors import FaircdaError, InputError
@@ -16,9 +14,6 @@ class Options(LedgerSettings):
     healthy: bool = Field(default=False, description="only check that the figures are fresh: a health check")
     rebuild: bool = Field(default=False, description="count the whole archive again, then exit")
     takeover: bool = Field(default=False, description="make this home the owner of a Redis's ledger, and run")
-    standby: bool = Field(
-        default=False, description="for a parent process: wait for a running ledger to end; stop with stdin"
-    )
 
 
 def run(options: Options) -> None:
@@ -34,10 +29,7 @@ def _count(options: Options) -> None:
         running.count_once(options, rebuild=options.rebuild, takeover=options.takeover)
         log.info("The figures are up to date.")
     if not (options.rebuild or options.once):
-        stop = threading.Event()
-        if options.standby:
-            running.end_with_parent(stop)
-        running.count_until_stopped(options, stop, standby=options.standby)
+        running.count_until_stopped(options)
 
 
 def _check(options: Options) -> None:

@@ -1,22 +1,11 @@
 """`faircda simulate`"""
 
-from typing import Annotated
-
-from pydantic import Field
-
-from recsys.settings import Secret, Settings
+from jobs.simulation.settings import TrafficSettings
 
 
-class Options(Settings):
+class Options(TrafficSettings):
     """Send simulated learners to a running service, with FAIRCDA_API_KEY if it needs one. What they do is
     logged and trained on like any traffic, and is no evidence of real CTR."""
-
-    url: str = Field(default="http://127.0.0.1:8000", pattern=r"^https?://", description="the service's")
-    api_key: Annotated[str | None, Secret] = Field(default=None, repr=False, pattern=r"^[!-~]+$")
-    visits: int = Field(default=2_000, ge=1, description="the number of lists to ask for")
-    rate: float = Field(default=500, gt=0, description="visits a second, at most")
-    seed: int = Field(default=0, ge=0, description="the same seed brings the same learners")
-    allow_real: bool = Field(default=False, description="go on even if the release was trained on real data")
 
 
 def run(options: Options) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import httpx
 
-from jobs.commands.fetch import Options
 from jobs.fetching import wikidata
+from jobs.fetching.settings import FetchSettings
 from jobs.fetching.web import FetchError, open_client, request
 from recsys.data.movielens import MovieLens, find_movielens
 from recsys.files import replacing
@@ -18,7 +18,7 @@ from recsys.progress import log
 MAX_ZIP_BYTES = 1 << 30
 
 
-def fetch(options: Options) -> tuple[Path, Path]:
+def fetch(options: FetchSettings) -> tuple[Path, Path]:
     """The paths of the zip and the producers file. Neither replaces a file that is there."""
     path = options.into / f"{options.edition}-producers.csv"
     with open_client(options.contact) as client:
@@ -41,7 +41,7 @@ def fetch(options: Options) -> tuple[Path, Path]:
     return edition.path, path
 
 
-def _download(client: httpx.Client, options: Options, name: str) -> MovieLens:
+def _download(client: httpx.Client, options: FetchSettings, name: str) -> MovieLens:
     url, path = f"{options.grouplens_url.rstrip('/')}/{name}.zip", options.into / f"{name}.zip"
     # Some editions' files are in md5sum's layout, and others in BSD's.
     published = re.search(rb"\b[0-9a-f]{32}\b", request(client, "GET", f"{url}.md5", httpx.Response.read))

@@ -1,31 +1,28 @@
 """The whole loop on a simulated marketplace: train, serve, and keep traffic coming."""
 
-import os
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
 
 from jobs.commands import retrain as retrain_command
-from jobs.commands import serve as serve_command
-from jobs.commands.demo import Options
 from jobs.simulation.learners import connect, paced, visits
+from jobs.simulation.settings import DemoSettings
 from recsys.data.marketplace import EVENTS, ITEMS, USERS, Marketplace
 from recsys.errors import InputError
 from recsys.progress import log
 from recsys.release.registry import Registry
-from service.runtime.ledger_process import supervised
-from service.runtime.supervisor import serve
+from service.runtime.supervisor import SupervisorSettings, serve
 
 FILES = "simulated"
 """The folder of the marketplace's files. It also marks a home as a demo's."""
 
 
-def demo(options: Options) -> None:
+def demo(options: DemoSettings) -> None:
     marketplace, registry = Marketplace.generate(), Registry(options.home)
     _claim(options.home, registry)
     if registry.live_id():
@@ -33,10 +30,9 @@ def demo(options: Options) -> None:
     else:
         log.info("Simulating a marketplace of %s learners and %s courses.", f"{USERS:,}", ITEMS)
         _train(options.home, marketplace)
-    os.environ.pop("FAIRCDA_REDIS_URL", None)  # The ledger's process would inherit it.
     fields = options.model_dump(exclude={"rate", "redis_url"}) | {"port": options.port or _free_port()}
-    settings = serve_command.Options.model_validate(fields)
-    serve(settings, beside=_beside(settings, marketplace, options.rate))
+    settings = SupervisorSettings.model_validate(fields)
+    serve(settings, while_serving=_traffic(settings, marketplace, options.rate))
 
 
 def _claim(home: Path, registry: Registry) -> None:
@@ -59,7 +55,7 @@ def _free_port() -> int:
 
 
 @contextmanager
-def _beside(settings: serve_command.Options, marketplace: Marketplace, rate: float) -> Iterator[None]:
+def _traffic(settings: SupervisorSettings, marketplace: Marketplace, rate: float) -> Iterator[None]:
     host = "127.0.0.1" if settings.host == "0.0.0.0" else settings.host
     url = str(httpx.URL(scheme="http", host=host, port=settings.port))
     stopping = threading.Event()
@@ -75,17 +71,16 @@ def _beside(settings: serve_command.Options, marketplace: Marketplace, rate: flo
 
     key = ' -H "Authorization: Bearer $FAIRCDA_API_KEY"' if settings.api_key else ""
     traffic = threading.Thread(target=send, name="simulated traffic")
-    with supervised(settings) if settings.ledger else nullcontext():
-        traffic.start()
-        try:
-            print(
-                "\nThe courses, learners and clicks are simulated: they are no evidence of real CTR.\n\n"
-                f"  Dashboard  {url}/dashboard\n"
-                f"  A list     curl{key} {url}/recommend/{marketplace.user_ids[0]}\n\n"
-                "Ctrl-C stops the demo.",
-                flush=True,
-            )
-            yield
-        finally:
-            stopping.set()
-            traffic.join()
+    traffic.start()
+    try:
+        print(
+            "\nThe courses, learners and clicks are simulated: they are no evidence of real CTR.\n\n"
+            f"  Dashboard  {url}/dashboard\n"
+            f"  A list     curl{key} {url}/recommend/{marketplace.user_ids[0]}\n\n"
+            "Ctrl-C stops the demo.",
+            flush=True,
+        )
+        yield
+    finally:
+        stopping.set()
+        traffic.join()

@@ -8,13 +8,13 @@ from itertools import islice
 import httpx
 import numpy as np
 
-from jobs.commands.simulate import Options
 from jobs.simulation.learners import connect, paced, visits
+from jobs.simulation.settings import TrafficSettings
 from recsys.data.marketplace import Marketplace
 from recsys.errors import FaircdaError, InputError
 
 
-def simulate(options: Options) -> None:
+def simulate(options: TrafficSettings) -> None:
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     try:
         with connect(options.url, options.api_key) as client:

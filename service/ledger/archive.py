@@ -1,9 +1,8 @@
 """The archive's files: immutable Parquet segments. Only those that the database lists are part of it."""
 
-import fcntl
 import secrets
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from recsys.errors import FaircdaError
-from recsys.files import replacing
+from recsys.errors import FaircdaError, check_format
+from recsys.files import locked, replacing
 from service.errors import FormatError
 from service.experiment.wording import moment
 from service.ledger.database import LedgerDb, Segment, database_path
@@ -98,35 +97,23 @@ class Archive(NamedTuple):
     def delete(self, names: Collection[str]) -> bool:
         """Deletes nothing, and says so, while a job is reading."""
         try:
-            with self._lock(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with locked(self.root / "lock", wait=False):
                 for name in names:
                     (self.root / name).unlink(missing_ok=True)
         except BlockingIOError:
             return False
         return True
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> AbstractContextManager[None]:
         """Segments that are listed at any time in this block stay on the disk until it ends."""
-        with self._lock(fcntl.LOCK_SH):
-            yield
-
-    @contextmanager
-    def _lock(self, mode: int) -> Iterator[None]:
-        self.root.mkdir(parents=True, exist_ok=True)
-        with (self.root / "lock").open("a") as lock:
-            fcntl.flock(lock, mode)
-            yield
+        return locked(self.root / "lock", shared=True)
 
     @contextmanager
     def _open(self, name: str) -> Iterator[pq.ParquetFile]:
         path = self.root / name
         try:
             with pq.ParquetFile(path) as file:
-                if (found := int(file.schema_arrow.metadata[b"format"])) > FORMAT:
-                    raise FormatError(
-                        f"{path}: format {found}, and this version reads {FORMAT}. Upgrade faircda."
-                    )
+                check_format(path, int(file.schema_arrow.metadata[b"format"]), FORMAT, FormatError)
                 yield file
         except (OSError, pa.ArrowException) as error:
             raise FaircdaError(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 
+from recsys.errors import check_format
 from service.errors import FormatError
 from service.store.contract import Cursor
 
@@ -77,10 +78,7 @@ class LedgerDb:
         self._connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
         self.execute, self.executemany = self._connection.execute, self._connection.executemany
         (found,) = self.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
-            raise FormatError(
-                f"{self.path}: format {found}, and this version reads {FORMAT}. Upgrade faircda."
-            )
+        check_format(self.path, found or FORMAT, FORMAT, FormatError)
         self.exists = bool(found)
         # FULL, because the store is trimmed on the strength of a commit.
         self._connection.executescript(

@@ -77,7 +77,7 @@ def runs(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
 def expire(index: SegmentIndex, plan: Plan, retention_days: float, now: float) -> Steps:
     """Drop old events, though none of the running experiment's, and the keys of old repeats."""
     db = index.db
-    before = min(now - retention_days * DAY, plan.running.started if plan.running else now)
+    before = min(now - retention_days * DAY, plan.keeps_events_since(now))
     if old := db.segments("last < ?", before):
         with db.transaction():
             index.replace(old)

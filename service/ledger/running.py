@@ -1,9 +1,7 @@
-"""The ledger's process: its loop, its signals, and its patience with a store that is down."""
+"""The ledger's process: its loop, its signals, and waiting for a store that is down."""
 
 import gc
-import os
 import signal
-import sys
 import threading
 import time
 from contextlib import closing
@@ -44,9 +42,11 @@ def count_once(settings: LedgerSettings, *, rebuild: bool = False, takeover: boo
                 time.sleep(0.01)
 
 
-def count_until_stopped(settings: LedgerSettings, stop: threading.Event, *, standby: bool = False) -> None:
+def count_until_stopped(settings: LedgerSettings, *, standby: bool = False) -> None:
     """With `standby`, wait for the home's running ledger to end, where otherwise that is an error."""
+    stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
+        # On a thread, because the signal may arrive while this one holds the event's own lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     tune_process()
     while not stop.is_set():
@@ -87,13 +87,3 @@ def _already_running(settings: LedgerSettings) -> InputError:
     return InputError(
         f"{settings.home}: its ledger is already running, perhaps inside `faircda serve`. Stop it first."
     )
-
-
-def end_with_parent(stop: threading.Event) -> None:
-    """The parent holds our standard input open, so its end shows even after `kill -9`."""
-
-    def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        stop.set()
-
-    threading.Thread(target=watch, daemon=True).start()

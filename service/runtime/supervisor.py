@@ -1,97 +1,98 @@
-"""The process behind `faircda serve`: it holds the socket, and replaces any worker that ends."""
+"""The process behind `faircda serve`: it holds the socket, and keeps the workers and the ledger running."""
 
-import contextlib
 import ipaddress
-import json
 import os
+import shutil
 import signal
 import socket
-import subprocess
-import sys
+import tempfile
 import threading
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
 
-from recsys.errors import FaircdaError, InputError
+from recsys.errors import InputError
+from recsys.files import locked
 from recsys.progress import log
-from service.runtime.metrics_folder import metrics_folder
+from recsys.settings import Settings
+from service.ledger.settings import LedgerSettings
+from service.runtime.child import Child
 from service.settings import ServeSettings
 
-STOP_SECONDS = 20
-RESTART_SECONDS = 1
-"""A worker that lived for less than this waits for it, so that one that cannot start does not spin."""
+POLL_SECONDS = 0.05
+_METRICS_PREFIX = "faircda-metrics-"
+# A request's product is too small to share between threads, and each worker has a core of its own.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-class _Worker:
-    def __init__(
-        self, settings: ServeSettings, listener: socket.socket, metrics: str, restarted: bool
-    ) -> None:
-        # A request's product is too small to share between threads, and each worker has a core of its own.
-        single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        self.started = time.monotonic()
-        self.process = subprocess.Popen(
-            # -P keeps a folder named `service` in the current directory from shadowing this package.
-            [sys.executable, "-P", "-m", "service.runtime.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            pass_fds=[listener.fileno()],
-            env=os.environ | single | {"PROMETHEUS_MULTIPROC_DIR": metrics},
-            text=True,
-        )
-        fields = settings.model_dump(mode="json", include=set(ServeSettings.model_fields))
-        orders = {"settings": fields, "socket": listener.fileno(), "restarted": restarted}
-        print(json.dumps(orders), file=self.process.stdin, flush=True)
-
-    def await_serving(self) -> None:
-        if (line := self.process.stdout.readline() if self.process.stdout else "") != "\n":
-            error = FaircdaError(json.loads(line) if line else "faircda serve: a worker ended as it started.")
-            error.exit_code = max(self.process.wait(), 1)
-            raise error
-
-    def finish(self) -> str:
-        """Wait for its end, and give the reason."""
-        try:
-            self.process.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-        said = self.process.communicate()[0].strip()
-        return str(json.loads(said)) if said else f"status {self.process.returncode}"
+class SupervisorSettings(ServeSettings, LedgerSettings):
+    """Those of the workers, and of the ledger."""
 
 
-def serve(settings: ServeSettings, beside: AbstractContextManager[object]) -> None:
-    """Run until SIGTERM or Ctrl-C. `beside` is entered once the workers serve, and left once they drain."""
-    stopping = threading.Event()
-    with (
-        _listen(settings) as listener,
-        metrics_folder() as metrics,
-        contextlib.ExitStack() as later,
-    ):
+def serve(settings: SupervisorSettings, while_serving: AbstractContextManager[object] | None = None) -> None:
+    """Run until SIGTERM or Ctrl-C. `while_serving` is entered once the workers answer."""
+    from recsys.release.registry import Registry
+
+    stopping, registry = threading.Event(), Registry(settings.home)
+    workers: list[Child] = []
+    ledger: list[Child] = []
+    with _listen(settings) as listener, _metrics_folder() as metrics, ExitStack() as on_exit:
         for number in (signal.SIGTERM, signal.SIGINT):
-            later.callback(signal.signal, number, signal.signal(number, lambda *_: stopping.set()))
-        workers = [_Worker(settings, listener, metrics, restarted=False) for _ in range(settings.workers)]
-        try:
-            for worker in workers:
-                worker.await_serving()
-            host, port = listener.getsockname()[:2]
-            log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-            later.enter_context(beside)
-            while not stopping.is_set():
-                for place, worker in enumerate(workers):
-                    if (
-                        worker.process.poll() is not None
-                        and time.monotonic() > worker.started + RESTART_SECONDS
-                    ):
-                        log.warning(
-                            "Worker %d ended (%s). Starting another.", worker.process.pid, worker.finish()
-                        )
-                        workers[place] = _Worker(settings, listener, metrics, restarted=True)
-                time.sleep(0.05)
-        finally:
-            listener.close()
-            for worker in workers:
-                worker.process.terminate()
-            for worker in workers:
-                worker.finish()
+            on_exit.callback(signal.signal, number, signal.signal(number, lambda *_: stopping.set()))
+        # These run in reverse: the ledger stops last, so that it counts the workers' last lists.
+        on_exit.callback(_stop, ledger)
+        on_exit.callback(_stop, workers)
+        on_exit.callback(listener.close)
+
+        arguments = {"settings": _part(settings, ServeSettings), "descriptor": listener.fileno()}
+        env = os.environ | _ONE_THREAD | {"PROMETHEUS_MULTIPROC_DIR": str(metrics)}
+        for _ in range(settings.workers):
+            workers.append(Child("worker", arguments, pass_fds=[listener.fileno()], env=env))
+        for worker in workers:
+            worker.await_ready()
+        host, port = listener.getsockname()[:2]
+        log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        on_exit.enter_context(while_serving or nullcontext())
+
+        while not stopping.is_set():
+            # A home without releases of its own is a replica, which runs no ledger.
+            if settings.ledger and not ledger and registry.live_id():
+                arguments = {"settings": _part(settings, LedgerSettings)}
+                # In a session of its own, so that a signal to the whole group does not stop it first.
+                ledger.append(Child("ledger", arguments, essential=False, start_new_session=True))
+            for child in workers + ledger:
+                child.keep_running()
+            time.sleep(POLL_SECONDS)
+
+
+def _part(settings: Settings, kind: type[Settings]) -> dict[str, Any]:
+    return settings.model_dump(mode="json", include=set(kind.model_fields))
+
+
+def _stop(children: Sequence[Child]) -> None:
+    for child in children:
+        child.ask_to_stop()
+    for child in children:
+        child.await_end()
+
+
+@contextmanager
+def _metrics_folder() -> Iterator[Path]:
+    """A temporary folder in which the workers share metrics. First remove those that killed servers left."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_METRICS_PREFIX}*"):
+        with suppress(OSError):
+            # Until a server has marked its folder, a free lock only means that it is starting.
+            if folder.lstat().st_uid == os.getuid() and (folder / "started").exists():
+                with locked(folder / "lock", wait=False):
+                    shutil.rmtree(folder)
+    with (
+        tempfile.TemporaryDirectory(prefix=_METRICS_PREFIX, ignore_cleanup_errors=True) as name,
+        locked(Path(name, "lock")),
+    ):
+        Path(name, "started").touch()
+        yield Path(name)
 
 
 def _listen(settings: ServeSettings) -> socket.socket:

@@ -1,54 +1,54 @@
-"""One process that answers requests on the supervisor's socket.
+"""One process that answers requests on the supervisor's socket."""
 
-Standard input gives its orders in one line, and closes if the supervisor dies. Standard output carries one
-line back: empty once it is serving, or else the failure.
-"""
-
-import asyncio
 import gc
-import json
-import signal
 import socket
-import sys
+from typing import Any, cast
 
 import uvicorn
 import uvloop
 from starlette.types import ASGIApp
 
-from recsys.errors import FaircdaError
-from recsys.progress import log, start_logging
+from recsys.progress import log
 from service.api.app import create_app
+from service.ledger.home import LedgerHome
+from service.runtime.child import report_ready, run_child
+from service.runtime.connections import LimitedConnection, raise_file_limit
 from service.settings import ServeSettings
 from service.state.worker import WorkerState
 from service.store.opening import open_store
 
 DRAIN_SECONDS = 10
+_TICKS_A_SECOND = 10
+"""How often uvicorn calls `on_tick`."""
 
 
 class _Server(uvicorn.Server):
-    live: WorkerState
+    def __init__(self, state: WorkerState) -> None:
+        super().__init__(server_config(create_app(state)))
+        self._state = state
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        asyncio.get_running_loop().add_reader(sys.stdin, self._orphaned)
         # Otherwise each full collection walks every imported module, and p99 is 40 ms.
         gc.freeze()
         gc.set_threshold(10_000)
-        print(flush=True)
+        report_ready()
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_SECOND == 0:
+            for connection in list(self.server_state.connections):
+                cast(LimitedConnection, connection).sweep()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
-        await self.live.close()
-
-    def _orphaned(self) -> None:
-        asyncio.get_running_loop().remove_reader(sys.stdin)
-        self.should_exit = True
+        await self._state.close()
 
 
 def server_config(app: ASGIApp) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http="httptools",
+        http=LimitedConnection,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -63,27 +63,17 @@ def server_config(app: ASGIApp) -> uvicorn.Config:
 
 async def _work(settings: ServeSettings, listener: socket.socket, restarted: bool) -> None:
     with open_store(settings) as store:
-        live = WorkerState(store, settings)
-        await live.start(restarted=restarted)
-        if live.ranker is None:
+        state = WorkerState(store, settings)
+        await state.start(restarted=restarted, kept_plan=LedgerHome(settings.home).kept_plan())
+        if state.release is None:
             log.warning("No release yet. Waiting for `faircda retrain` to put one in Redis.")
-        server = _Server(server_config(create_app(live)))
-        server.live = live
-        await server.serve([listener])
+        await _Server(state).serve([listener])
 
 
-def main() -> None:
-    # Ctrl-C reaches the whole process group. The supervisor passes it on as SIGTERM.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    start_logging()
-    orders = json.loads(sys.stdin.readline())
-    listener = socket.socket(fileno=orders["socket"])
-    try:
-        uvloop.run(_work(ServeSettings(**orders["settings"]), listener, orders["restarted"]))
-    except FaircdaError as error:
-        print(json.dumps(str(error)), flush=True)
-        sys.exit(error.exit_code)
+def main(settings: dict[str, Any], descriptor: int, restarted: bool) -> None:
+    raise_file_limit()
+    uvloop.run(_work(ServeSettings(**settings), socket.socket(fileno=descriptor), restarted))
 
 
 if __name__ == "__main__":
-    main()
+    run_child(main)

@@ -12,7 +12,6 @@ from recsys.release.registry import Registry
 from service.errors import StoreError
 from service.experiment.control import start_default
 from service.experiment.plan import PLAN, Plan
-from service.ledger.home import LedgerHome
 from service.lists.live_catalogue import LiveCatalogue
 from service.lists.ranker import Ranker
 from service.records import CHANGES, FEEDBACK
@@ -58,12 +57,15 @@ class WorkerState:
         """Users with recent feedback whose requests wait for a read."""
         self._tasks: list[asyncio.Task[None]] = []
 
-    async def start(self, *, restarted: bool) -> None:
-        """A first start fails if the store is down. A worker that replaces another makes do without it."""
+    async def start(self, *, restarted: bool, kept_plan: Plan) -> None:
+        """A first start fails if the store is down.
+
+        A worker that replaces another does without it, and uses the home's copies of the edits and the plan.
+        """
         home = self.settings.home
         if (records := preserved(home)) is not None:
             self.edit(records)
-            self._knows_changes, self._plan = True, LedgerHome(home).kept_plan()
+            self._knows_changes, self._plan = True, kept_plan
         release = None
         try:
             release = self._releases.first()

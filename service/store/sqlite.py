@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from recsys.errors import check_format
 from recsys.files import locked
 from service.errors import FormatError, StoreError
 from service.store.contract import PAGE, PROBE, TIMEOUT, Cursor, Page, Span, Store
@@ -147,10 +148,7 @@ class SqliteStore(Store):
             with locked(self.path.with_suffix(".lock")):
                 if not _format(db):
                     db.executescript(_SCHEMA)
-        if (found := _format(db)) != FORMAT:
-            raise FormatError(
-                f"{self.path}: format {found}, and this version reads {FORMAT}. Upgrade faircda."
-            )
+        check_format(self.path, _format(db), FORMAT, FormatError)
         # Debian's build zeroes each freed page, which would double the writes; `scrub` does that job.
         db.executescript(
             "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 67108864"

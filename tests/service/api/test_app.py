@@ -7,6 +7,7 @@ import httpx
 
 from service.api import handlers
 from service.api.app import create_app
+from service.experiment.plan import Plan
 from service.records import SERVED, decode_served
 from service.settings import ServeSettings
 from service.state.worker import WorkerState
@@ -19,7 +20,7 @@ async def client_of(home):
     settings = ServeSettings(home=home)
     with open_store(settings) as store:
         state = WorkerState(store, settings)
-        await state.start(restarted=False)
+        await state.start(restarted=False, kept_plan=Plan())
         transport = httpx.ASGITransport(create_app(state))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
             yield client
