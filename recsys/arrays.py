@@ -37,3 +37,8 @@ def pair_scores(users: Floats, items: Floats, user_index: Ints, item_index: Ints
         block = slice(start, start + size)
         np.vecdot(users.take(user_index[block], 0), items.take(item_index[block], 0), out=scores[block])
     return scores
+
+
+def sums_by(index: Ints, values: Floats | Ints | Bools, size: int) -> Floats:
+    """[size]: the sum of the values that have each index. Those with index -1 are left out."""
+    return np.bincount(index.astype(np.int64) + 1, values, size + 1)[1:].astype(float)

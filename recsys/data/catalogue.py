@@ -1,8 +1,11 @@
 """Every item that a model knows, with its supplier and that supplier's group."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from recsys.arrays import Bools, Ints
+import numpy as np
+
+from recsys.arrays import Bools, Floats, Ints, sums_by
 from recsys.data.ids import IdMap
 
 MAJORITY, MINORITY, UNKNOWN = "majority", "minority", "unknown"
@@ -32,3 +35,22 @@ class Catalogue:
     def group_name(self, item_index: int) -> str:
         group = self.group[item_index]
         return UNKNOWN if group == NO_GROUP else self.group_names[group]
+
+    @cached_property
+    def supplier_names(self) -> list[str]:
+        """Sorted, each once."""
+        return sorted(set(self.supplier) - {""})
+
+    @cached_property
+    def supplier_index(self) -> Ints:
+        """For each item, its supplier's place in `supplier_names`, or -1."""
+        place = {name: index for index, name in enumerate(self.supplier_names)}
+        return np.array([place.get(name, -1) for name in self.supplier], np.int32)
+
+    def by_group(self, per_item: Floats | Ints | Bools) -> Floats:
+        """Sums over each group's items. Items without a group count in none."""
+        return sums_by(self.group, per_item, len(self.group_names))
+
+    def by_supplier(self, per_item: Floats | Ints | Bools) -> Floats:
+        """Sums in the order of `supplier_names`."""
+        return sums_by(self.supplier_index, per_item, len(self.supplier_names))

@@ -54,7 +54,9 @@ class Evaluation:
     def group_recall(self) -> Floats:
         """For each group, the share of its relevant pairs that reach a list. NaN if it has none."""
         holdout = self.holdout
-        return ratio(holdout.by_group(self.item_hits), holdout.by_group(holdout.relevant.demand))
+        return ratio(
+            holdout.catalogue.by_group(self.item_hits), holdout.catalogue.by_group(holdout.relevant.demand)
+        )
 
     @property
     def parity(self) -> float | None:
@@ -77,13 +79,16 @@ class Evaluation:
     @property
     def exposure(self) -> Floats:
         """Each group's share of the slots that went to any group."""
-        slots = self.holdout.by_group(self.slots)
+        slots = self.holdout.catalogue.by_group(self.slots)
         return ratio(slots, float(slots.sum()))
 
     @cached_property
     def supplier_recall(self) -> Floats:
         holdout = self.holdout
-        return ratio(holdout.by_supplier(self.item_hits), holdout.by_supplier(holdout.relevant.demand))
+        return ratio(
+            holdout.catalogue.by_supplier(self.item_hits),
+            holdout.catalogue.by_supplier(holdout.relevant.demand),
+        )
 
     @property
     def recall_per_supplier(self) -> float | None:
@@ -92,7 +97,7 @@ class Evaluation:
 
     @property
     def suppliers_shown(self) -> int:
-        return int(np.count_nonzero(self.holdout.by_supplier(self.slots)))
+        return int(np.count_nonzero(self.holdout.catalogue.by_supplier(self.slots)))
 
     @cached_property
     def cells(self) -> Cells:

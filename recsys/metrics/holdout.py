@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from recsys.arrays import Bools, Floats, Ints
+from recsys.arrays import Bools, Floats, Ints, sums_by
 from recsys.data.catalogue import Catalogue
 from recsys.data.interactions import Interactions
 from recsys.metrics.ranking import evaluated_users
@@ -69,27 +69,10 @@ class Holdout:
         """For each relevant pair, its user's place in `users`."""
         return np.searchsorted(self.users, self.relevant.user)
 
-    @cached_property
-    def suppliers(self) -> tuple[list[str], Ints]:
-        """Their names, and each item's place among them, or -1."""
-        names = sorted(set(self.catalogue.supplier) - {""})
-        place = {name: index for index, name in enumerate(names)}
-        return names, np.array([place.get(name, -1) for name in self.catalogue.supplier])
-
-    def by_group(self, per_item: Floats | Ints | Bools) -> Floats:
-        """Sums over each group's items. Unknown items are in none."""
-        return _sums(self.catalogue.group, per_item, self.n_groups)
-
-    def by_supplier(self, per_item: Floats | Ints | Bools) -> Floats:
-        names, supplier = self.suppliers
-        return _sums(supplier, per_item, len(names))
-
     def by_user_and_group(self, per_pair: Bools) -> Floats:
         """[users, groups]: sums over the relevant pairs."""
         group = self.catalogue.group[self.relevant.item]
         cell = np.where(group < 0, -1, self.row * self.n_groups + group)
-        return _sums(cell, per_pair, len(self.users) * self.n_groups).reshape(len(self.users), self.n_groups)
-
-
-def _sums(index: Ints, values: Floats | Ints | Bools, size: int) -> Floats:
-    return np.bincount(index.astype(np.int64) + 1, values, size + 1)[1:].astype(float)
+        return sums_by(cell, per_pair, len(self.users) * self.n_groups).reshape(
+            len(self.users), self.n_groups
+        )

@@ -60,14 +60,14 @@ def _groups(outcome: Evaluation, lists: Ints) -> dict[str, dict[str, float | Non
     def shares(sums: Floats) -> Floats:
         return ratio(sums, float(sums.sum()))
 
-    pairs = holdout.by_group(holdout.relevant.demand)
+    pairs = holdout.catalogue.by_group(holdout.relevant.demand)
     columns = {
         "pairs": pairs,
         "recall": outcome.group_recall,
         "exposure": outcome.exposure,
-        "weighted_exposure": shares(holdout.by_group(weighted)),
+        "weighted_exposure": shares(holdout.catalogue.by_group(weighted)),
         "demand": shares(pairs),
-        "catalogue": shares(holdout.by_group(holdout.catalogue.on_sale)),
+        "catalogue": shares(holdout.catalogue.by_group(holdout.catalogue.on_sale)),
         "negative_score": outcome.cells.means()[:, 0],
         "positive_score": outcome.cells.means()[:, 1],
     }

@@ -144,12 +144,13 @@ def _groups(manifest: Manifest) -> Section:
 
 def _suppliers(evidence: Evidence) -> Section:
     holdout = evidence.outcomes[BASELINE].holdout
-    names, supplier = holdout.suppliers
+    names, supplier = holdout.catalogue.supplier_names, holdout.catalogue.supplier_index
     group = dict(zip(supplier.tolist(), holdout.catalogue.group.tolist(), strict=True))
-    demand = ratio(holdout.by_supplier(holdout.relevant.demand), len(holdout.relevant))
+    demand = ratio(holdout.catalogue.by_supplier(holdout.relevant.demand), len(holdout.relevant))
     outcomes = evidence.outcomes
     exposure = {
-        arm: ratio(holdout.by_supplier(one.slots), float(one.slots.sum())) for arm, one in outcomes.items()
+        arm: ratio(holdout.catalogue.by_supplier(one.slots), float(one.slots.sum()))
+        for arm, one in outcomes.items()
     }
     order = np.argsort(-demand, kind="stable")
     sides = holdout.catalogue.group_names

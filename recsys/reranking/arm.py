@@ -73,7 +73,8 @@ class FairFit:
 def can_compare(holdout: Holdout) -> bool:
     """Whether at least two groups have held-out positives, and some user has a negative."""
     return (
-        int(np.count_nonzero(holdout.by_group(holdout.relevant.demand))) > 1 and not holdout.pairs.label.all()
+        int(np.count_nonzero(holdout.catalogue.by_group(holdout.relevant.demand))) > 1
+        and not holdout.pairs.label.all()
     )
 
 

@@ -126,8 +126,10 @@ class Dials:
         self.size = 3 * n - 2
         slots = shortlists.outcome(GroupCalibration.none(n)).slots
         popularity, weight = shortlists.popularity, slots + 1e-3
-        self.share = holdout.by_group(weight) / holdout.by_group(weight).sum()
-        self.centre = holdout.by_group(weight * popularity) / np.maximum(holdout.by_group(weight), 1e-9)
+        self.share = holdout.catalogue.by_group(weight) / holdout.catalogue.by_group(weight).sum()
+        self.centre = holdout.catalogue.by_group(weight * popularity) / np.maximum(
+            holdout.catalogue.by_group(weight), 1e-9
+        )
         last = _last_place(shortlists.scores)
         scores = shortlists.pair_scores
         self.edge = float(np.median(last[np.isfinite(last)] if np.isfinite(last).any() else scores))

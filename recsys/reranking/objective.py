@@ -109,6 +109,6 @@ class Objective:
         least, holdout = self.budget.min_parity, outcome.holdout
         if self.noise * self._parity_error <= (1 - least) / 2:
             return 0.0
-        served = ratio(outcome.exposure, holdout.by_group(holdout.relevant.demand))
+        served = ratio(outcome.exposure, holdout.catalogue.by_group(holdout.relevant.demand))
         behind = least - ratio(served[1:], float(served[0]))
         return _PRICE * float(np.nan_to_num(behind).max(initial=0))
