@@ -1,63 +1,57 @@
-"""What a night takes over from the live release. A running experiment freezes all of it."""
+"""A run's settings, from its options, the live release and whatever a running experiment freezes."""
 
-from jobs.commands.retrain import Options
+from jobs.retrain_options import RetrainOptions
 from recsys.data.dataset import Dataset
-from recsys.errors import ReleaseError
 from recsys.models.settings import BackboneConfig
 from recsys.progress import log
-from recsys.release import folder
 from recsys.release.budget import Budget
-from recsys.release.model import FAIR, Release
-from recsys.release.registry import Registry
+from recsys.release.freeze import Freeze
+from recsys.release.manifest import Grouping
+from recsys.release.model import Release
 
 _OUTGROWN = 2
 """Settings are searched for again once the log's size has changed by this factor since the last search."""
 
 
-def last_release(registry: Registry) -> Release | None:
-    """The live release or, if that is damaged, the newest sound one: retraining is how a home recovers."""
-    live = registry.live_id()
-    for one in dict.fromkeys([live, *reversed(registry.ids())] if live else []):
-        try:
-            return folder.read(registry.folder(one), extras=True)
-        except ReleaseError as error:
-            log.warning("Not continuing from %s", error)
-    return None
+def binding(freeze: Freeze | None, options: RetrainOptions) -> Freeze | None:
+    """None if the experiment is the automatic one and the options ask for something new."""
+    if freeze is None or not freeze.automatic:
+        return freeze
+    asked = options.budgets()
+    same_budgets = all(asked.get(arm, budget) == budget for arm, budget in freeze.budgets.items())
+    same_grouping = Grouping(group_by=options.group_by, tiers=options.tiers) == freeze.grouping
+    return freeze if same_budgets and same_grouping else None
 
 
-def budget_for(options: Options, live: Release | None, experiment: str | None) -> Budget | None:
-    if options.baseline_only:
-        return None
-    asked = Budget(**options.model_dump(include=set(Budget.model_fields)))
-    if not (experiment and live and FAIR in live.manifest.budgets):
+def budgets_for(options: RetrainOptions, freeze: Freeze | None) -> dict[str, Budget]:
+    asked = options.budgets()
+    if not (asked and freeze):
         return asked
-    frozen = live.manifest.budgets[FAIR]
-    for name, value in frozen:
-        if name in options.model_fields_set and getattr(asked, name) != value:
-            _warn_frozen(experiment, f"{name} stays {value}")
-    return frozen
+    for arm, frozen in freeze.budgets.items():
+        for name, value in frozen:
+            if getattr(asked.get(arm, frozen), name) != value:
+                _warn_frozen(freeze, f"{arm}'s {name} stays {value}")
+    return asked | freeze.budgets
 
 
-def recipe_for(
-    options: Options, dataset: Dataset, live: Release | None, experiment: str | None
+def backbone_config_for(
+    options: RetrainOptions, dataset: Dataset, live: Release | None, freeze: Freeze | None
 ) -> BackboneConfig | None:
     """None calls for a search."""
-    if live is None:
+    if not (settings := freeze.settings if freeze else live and live.manifest.settings):
         return None
-    growth = dataset.edges.demand.sum() / live.manifest.settings.tuned_at
+    growth = dataset.edges.demand.sum() / settings.tuned_at
     if options.tune or not 1 / _OUTGROWN < growth < _OUTGROWN:
-        if not experiment:
+        if freeze is None or freeze.automatic:
             return None
-        cause = (
-            "--tune has no effect"
-            if options.tune
-            else f"the model keeps its settings for a log of {1 / growth:.2g} times this size"
-        )
-        _warn_frozen(experiment, cause)
-    return BackboneConfig.from_stored(live.manifest.settings.backbone)
+        outgrown = f"the model keeps its settings for a log of {1 / growth:.2g} times this size"
+        _warn_frozen(freeze, "--tune has no effect" if options.tune else outgrown)
+    return BackboneConfig.from_stored(settings.backbone)
 
 
-def _warn_frozen(experiment: str, consequence: str) -> None:
+def _warn_frozen(freeze: Freeze, consequence: str) -> None:
     log.warning(
-        "Experiment %s is running, so %s. Run `faircda experiment stop` first.", experiment, consequence
+        "Experiment %s is running, so %s. Run `faircda experiment stop` first.",
+        freeze.experiment,
+        consequence,
     )

@@ -1,76 +1,69 @@
 """The nightly job. `python jobs/retrain.py …` is the same as `faircda retrain …`."""
 
 import sys
-from contextlib import ExitStack
 from dataclasses import replace
 
-from jobs.cli import main
-from jobs.commands.retrain import Options
-from jobs.resolve_config import budget_for, last_release, recipe_for
+from jobs.resolve_config import backbone_config_for, binding, budgets_for
+from jobs.retrain_options import RetrainOptions
 from recsys.data.dataset import Dataset
 from recsys.data.reading import read_dataset
 from recsys.data.summary import describe
-from recsys.errors import FaircdaError, GateError, InputError
-from recsys.files import locked
+from recsys.errors import InputError
 from recsys.io.columns import quoted
 from recsys.io.tables import Table
 from recsys.progress import log, stage
-from recsys.release import gate
 from recsys.release.folder import REPORT
-from recsys.release.model import Release
+from recsys.release.freeze import Freeze
+from recsys.release.model import FAIR, Release
 from recsys.release.registry import Registry
-from recsys.report import html, terminal
-from recsys.report.document import Report
+from recsys.report import terminal
 from recsys.report.verdict import arms_table, verdict
 from service import serving_state
-
-REJECTED = "rejected.html"
-
-
-def retrain(options: Options, *, simulated: bool = False) -> Release:
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(locked(options.home / "retrain.lock", wait=False))
-        except BlockingIOError:
-            raise FaircdaError(f"{options.home}: another retrain is running. Wait for it to end.") from None
-        stack.enter_context(serving_state.recording_retrain(options))
-        return _retrain(options, simulated)
+from service.experiment.freezing import follow
 
 
-def _retrain(options: Options, simulated: bool) -> Release:
+def retrain(options: RetrainOptions, *, simulated: bool = False) -> Release:
     registry = Registry(options.home)
-    live, state = last_release(registry), serving_state.read_serving_state(options)
-    dataset, cursor = _read(options, live, state)
-    frozen = state.experiment.name if state.experiment else None
-    budget, recipe = budget_for(options, live, frozen), recipe_for(options, dataset, live, frozen)
+    with registry.training_lock(), serving_state.recording_retrain(options):
+        return _retrain(options, registry, simulated)
+
+
+def _retrain(options: RetrainOptions, registry: Registry, simulated: bool) -> Release:
+    live, state = next(registry.good(extras=True), None), serving_state.read_serving_state(options)
+    freeze = binding(follow(options.home, state.plan), options)
+    dataset, cursor = _read(options, freeze, state)
+    budgets, config = budgets_for(options, freeze), backbone_config_for(options, dataset, live, freeze)
 
     # Only now, so that bad input is refused before torch has loaded.
     from recsys.pipeline import run_pipeline
-    from recsys.report.release import release_report
+    from recsys.publishing import publish_locked
 
-    night = run_pipeline(dataset, options, budget, recipe, live)
-    manifest = night.release.manifest.model_copy(update={"cursor": cursor, "simulated": simulated})
-    release = replace(night.release, manifest=manifest)
-    report = release_report(replace(night, release=release))
+    result = run_pipeline(dataset, options, budgets.get(FAIR), config, live)
+    manifest = result.release.manifest.model_copy(update={"cursor": cursor, "simulated": simulated})
+    result = replace(result, release=replace(result.release, manifest=manifest))
     if manifest.metrics:
         terminal.show(arms_table(manifest))
     print(f"\n{'Simulated data. ' if simulated else ''}{verdict(manifest)[0]}", flush=True)
 
-    try:
-        gate.check(
-            release,
-            night.comparisons,
-            live=live.manifest if live else None,
-            fair_arm_served=state.fair_arm_served,
+    # Again, since an experiment may have started or stopped during the training.
+    plan = serving_state.read_plan_or_copy(options)
+    freeze = binding(follow(options.home, plan), options)
+    if publish_locked(
+        result, registry, force=options.force, keep=options.keep, needed_arms=plan.needed_arms, freeze=freeze
+    ):
+        serving_state.announce_release(options)
+        print(f"Release {manifest.id} is live.")
+    else:
+        print(
+            f"Release {manifest.id} is stored and not live: a rollback holds {registry.live_id()}. "
+            "Run `faircda rollback --lift` to end the hold."
         )
-    except GateError as refusal:
-        _overrule_or_stop(refusal, report, options)
-    _publish(registry, release, report, options)
-    return release
+    print(f"Report: {registry.folder(manifest.id) / REPORT}", flush=True)
+    return result.release
 
 
 def _read(
-    options: Options, live: Release | None, state: serving_state.ServingState
+    options: RetrainOptions, freeze: Freeze | None, state: serving_state.ServingState
 ) -> tuple[Dataset, str | None]:
     """The files, with what the service has learnt since, and the cursor that its feedback reaches."""
     if options.items is None and not options.baseline_only:
@@ -85,7 +78,7 @@ def _read(
             feedback=feedback.events,
             item_changes=state.item_changes,
             forgotten=state.forgotten,
-            frozen=live.catalogue if live and state.experiment else None,
+            frozen=freeze.groups if freeze else None,
             on_table=_note_unused,
         )
     print(describe(dataset), flush=True)
@@ -102,29 +95,7 @@ def _note_unused(table: Table) -> None:
         log.info("%s: not using %s.", table.source, quoted(names))
 
 
-def _overrule_or_stop(refusal: GateError, report: Report, options: Options) -> None:
-    if options.force:
-        log.warning("Publishing because of --force, although:%s", refusal)
-        return
-    html.write(report, options.home / REJECTED)
-    raise GateError(
-        f"The new release did not go live:{refusal}\n"
-        f"Its report is {options.home / REJECTED}. To publish it anyway, pass --force."
-    ) from None
-
-
-def _publish(registry: Registry, release: Release, report: Report, options: Options) -> None:
-    if registry.publish(release, html.render(report), options.keep):
-        serving_state.announce_release(options)
-        print(f"Release {release.id} is live.")
-    else:
-        print(
-            f"Release {release.id} is stored and not live: a rollback holds {registry.live_id()}. "
-            "Run `faircda rollback --lift` to end the hold."
-        )
-    (options.home / REJECTED).unlink(missing_ok=True)
-    print(f"Report: {registry.folder(release.id) / REPORT}", flush=True)
-
-
 if __name__ == "__main__":
+    from jobs.cli import main
+
     raise SystemExit(main(["retrain", *sys.argv[1:]]))

@@ -26,6 +26,7 @@ from recsys.release.model import (
     BASELINE,
     CANDIDATES,
     FAIR,
+    HELD_OUT,
     HITS,
     PROMPTED,
     TRAINED,
@@ -94,12 +95,12 @@ def run_pipeline(
         embeddings = backbone.embeddings
     with stage("Ranked the items for every user"):
         baseline = scorer(embeddings, edges)
-        arms = {BASELINE: _arm(baseline, popular_scores(edges.demand), dataset)}
+        arms = {BASELINE: _arm(baseline, popular_scores(edges.weighted_demand), dataset)}
         if budget:
             if (train.time is not None or config.recency != RecencyConfig()) and budget.strength is None:
                 evidence = evidence.carried_to(baseline, edges)
             fair = evidence.fit.apply(baseline, catalogue, edges) if evidence.fit else baseline
-            arms[FAIR] = _arm(fair, fair_popular_scores(edges.demand, catalogue), dataset)
+            arms[FAIR] = _arm(fair, fair_popular_scores(edges.weighted_demand, catalogue), dataset)
 
     # Release.
     created = time.time()
@@ -161,9 +162,10 @@ class _PreviousRun:
 
 
 def _extras(dataset: Dataset, train: Interactions, holdout: Holdout, evidence: Evidence) -> dict[str, Any]:
-    """The arrays that the next run and `faircda audit` read."""
+    """The arrays that the gate, the next run and `faircda audit` read."""
     edges = dataset.edges
     extras = {TRAINED: train.contains(edges.user, edges.item), WANTED: holdout.relevant.demand}
+    extras[HELD_OUT] = holdout.relevant.contains(edges.user, edges.item)
     extras |= {HITS + arm: outcome.item_hits for arm, outcome in evidence.outcomes.items()}
     return extras if dataset.prompted is None else extras | {PROMPTED: dataset.prompted}
 

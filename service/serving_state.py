@@ -1,14 +1,15 @@
 """All that the jobs know of live state. On a home that has never served, each call is nearly free."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from recsys.release.model import FAIR
 from recsys.release.registry import Registry
+from service.errors import StoreError
 from service.experiment.control import read_plan, restored
-from service.experiment.plan import Experiment
+from service.experiment.freezing import renew_automatic
+from service.experiment.plan import Plan
 from service.ledger.home import LedgerHome
 from service.ledger.settings import LedgerSettings
 from service.settings import StoreSettings
@@ -26,10 +27,7 @@ class ServingState:
     """From `PUT /items`: for each item, any of supplier, title, category and hidden."""
     forgotten: Callable[[str], bool] | None = None
     """None when nobody is."""
-    experiment: Experiment | None = None
-    """The one that is running."""
-    fair_arm_served: bool = False
-    """Whether any user should get the fair arm, in an experiment or by a rollout."""
+    plan: Plan = field(default_factory=Plan)
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,17 @@ def read_serving_state(settings: StoreSettings) -> ServingState:
     return ServingState(
         item_changes=changes.edits,
         forgotten=changes.forgotten if changes.tombstones else None,
-        experiment=plan.running,
-        fair_arm_served=plan.running is not None or plan.rollout == FAIR,
+        plan=plan,
     )
+
+
+def read_plan_or_copy(settings: StoreSettings) -> Plan:
+    """The ledger's copy stands in for a store that is down, which must not stop a rollback."""
+    kept = LedgerHome(settings.home).kept_plan()
+    if _has_served(settings):
+        with suppress(StoreError), open_store(settings) as store:
+            return restored(read_plan(store), kept)
+    return kept
 
 
 def feedback(settings: StoreSettings) -> Feedback:
@@ -71,10 +77,11 @@ def feedback(settings: StoreSettings) -> Feedback:
 
 
 def announce_release(settings: StoreSettings) -> None:
-    """Call it after each publish or rollback, so that replicas follow."""
-    if settings.redis_url:
+    """Call it after each publish or rollback, so that replicas and the automatic experiment follow."""
+    if _has_served(settings):
         with open_store(settings) as store:
             cache_live(store, Registry(settings.home))
+            renew_automatic(settings.home, store, read_plan(store))
 
 
 def recording_retrain(settings: StoreSettings) -> AbstractContextManager[None]:

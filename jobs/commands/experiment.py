@@ -76,6 +76,8 @@ def _shares(text: str) -> tuple[float, float]:
 
 
 def run(options: Options) -> None:
+    from service.experiment.control import read_plan
+    from service.experiment.freezing import follow
     from service.store.opening import open_store
 
     if not options.redis_url and not options.home.is_dir():
@@ -83,6 +85,8 @@ def run(options: Options) -> None:
     with open_store(options) as store:
         _require_the_services_store(options, store)
         {"start": _start, "status": _status, "stop": _stop}[options.action](options, store)
+        if options.action != "status":
+            follow(options.home, read_plan(store))
 
 
 def _require_the_services_store(options: Options, store: "Store") -> None:

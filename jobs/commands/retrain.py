@@ -1,20 +1,8 @@
 import os
 
-from pydantic import Field
+from jobs.retrain_options import RetrainOptions
 
-from recsys.data.settings import DataSettings
-from recsys.models.settings import TrainingSettings
-from recsys.release.budget import Budget
-from recsys.settings import KEEP
-from service.settings import StoreSettings
-
-
-class Options(Budget, TrainingSettings, DataSettings, StoreSettings):
-    """Train the baseline and the fair arm, check them, and publish a release."""
-
-    baseline_only: bool = Field(default=False, description="train no fair arm; needs no items file")
-    force: bool = Field(default=False, description="publish a release that fails the gate")
-    keep: int = Field(default=KEEP, ge=2, description="how many releases to keep")
+Options = RetrainOptions
 
 
 def run(options: Options) -> None:

@@ -13,9 +13,7 @@ class Options(StoreSettings):
         default=None, description="by default, the one that was live before"
     )
     lift: bool = Field(default=False, description="end the hold, so that the next retrain goes live")
-    force: bool = Field(
-        default=False, description="go back to a release without the fair arm that users have"
-    )
+    force: bool = Field(default=False, description="go back to a release that lacks an arm that users have")
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
@@ -26,25 +24,31 @@ class Options(StoreSettings):
 
 def run(options: Options) -> None:
     from recsys.errors import InputError
-    from recsys.release.model import FAIR, Release
+    from recsys.progress import log
+    from recsys.release.gate import missing_arms
+    from recsys.release.model import Release
     from recsys.release.registry import Registry
     from service import serving_state
-
-    def check(release: Release) -> None:
-        if (
-            FAIR not in release.arms
-            and not options.force
-            and serving_state.read_serving_state(options).fair_arm_served
-        ):
-            raise InputError(
-                f"Release {release.id} has no fair arm, and users are assigned to one. Run "
-                "`faircda experiment stop --rollout baseline` first, or pass --force."
-            )
+    from service.experiment.freezing import follow
 
     registry = Registry(options.home)
     if options.lift:
         print(f"The hold is lifted. Release {registry.lift().release} stays live until the next retrain.")
         return
+    plan = serving_state.read_plan_or_copy(options)
+    freeze = follow(options.home, plan)
+
+    def check(release: Release) -> None:
+        for refusal in () if options.force else missing_arms(release, plan.needed_arms):
+            raise InputError(f"Release {release.id}: {refusal.reason}. {refusal.remedy}, or pass --force.")
+        if freeze and (differences := freeze.differences(release)):
+            log.warning(
+                "Release %s departs from the experiment %r while it is live: %s.",
+                release.id,
+                freeze.experiment,
+                "; ".join(differences),
+            )
+
     pointer = registry.rollback(options.release, check)
     serving_state.announce_release(options)
     print(f"Release {pointer.release} is live, and held until `faircda rollback --lift`.")

@@ -1,5 +1,6 @@
-"""Everything that one night's training reads."""
+"""Everything that one training run reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recsys.arrays import Bools
@@ -19,6 +20,9 @@ class Dataset:
     """What was read, merged and dropped, keyed by a phrase for people: {"repeats merged": 12}."""
     prompted: Bools | None = None
     """For each edge, whether a served list led to it. None before the service has logged anything."""
-    rows: int = 0
-    """Of the log's files, repeats included."""
+    log_pairs: int = 0
+    """Distinct pairs of a user and an item in the log's files, without the service's feedback."""
     service_events: int = 0
+    group_by: str | None = None
+    tiers: Sequence[float] = (0.05,)
+    """With `group_by`, the settings by which suppliers were grouped."""

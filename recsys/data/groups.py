@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -52,7 +54,7 @@ def by_column(supplier: Sequence[str], written: Sequence[str], source: str) -> G
             name if name in (MAJORITY, MINORITY) else _commonest([written[at] for at in members[name]])
         )
     known = [(supplier[index], group) for index, group in stated.items()]
-    return _completed(supplier, stated, known, len(names)), names
+    return _completed(supplier, stated, _usual(known), len(names)), names
 
 
 def check_limit(written: Iterable[str], source: str) -> None:
@@ -68,24 +70,53 @@ def _wrong_number(names: Iterable[str], source: str) -> InputError:
     )
 
 
-def as_frozen(ids: Sequence[str], supplier: Sequence[str], frozen: Catalogue) -> Grouping:
+@dataclass(frozen=True)
+class FrozenGroups:
+    """The groups of a running experiment, as indexes into `names`."""
+
+    names: list[str]
+    suppliers: dict[str, int]
+    items: dict[str, tuple[str, int]]
+    """The supplier and group of each item that is not in its supplier's usual group."""
+    yields_to_column: bool = False
+    """Whether a group column that says otherwise is a new setting, and wins."""
+
+    @classmethod
+    def of(cls, catalogues: Sequence[Catalogue]) -> Self:
+        """The first catalogue's groups. A supplier that it lacks is as in the first other that has it."""
+        first, suppliers = catalogues[0], dict[str, int]()
+        for one in reversed(catalogues):
+            if one.group_names == first.group_names:
+                suppliers |= _usual(zip(one.supplier, one.group.tolist(), strict=True))
+        rows = zip(first.ids.tolist(), first.supplier, first.group.tolist(), strict=True)
+        items = {one: (name, group) for one, name, group in rows if group != suppliers[name]}
+        return cls(list(first.group_names), suppliers, items)
+
+    def holds_against(self, written: Sequence[str], group: Ints) -> bool:
+        """Whether the frozen `group` of each item stands, given the names in a group column."""
+        names = [name.casefold() for name in (*self.names, UNKNOWN)]
+        pairs = zip(written, group.tolist(), strict=True)
+        return not (self.yields_to_column and any(one and one.casefold() != names[at] for one, at in pairs))
+
+
+def as_frozen(ids: Sequence[str], supplier: Sequence[str], frozen: FrozenGroups) -> Grouping:
     """Suppliers keep the groups that they have in `frozen`."""
-    known = list(zip(frozen.supplier, frozen.group.tolist(), strict=True))
-    before = dict(zip(frozen.ids.tolist(), known, strict=True))
     stated = {
-        index: before[one][1]
+        index: frozen.items[one][1]
         for index, one in enumerate(ids)
-        if one in before and before[one][0] == supplier[index]
+        if one in frozen.items and frozen.items[one][0] == supplier[index]
     }
-    return _completed(supplier, stated, known, len(frozen.group_names)), list(frozen.group_names)
+    return _completed(supplier, stated, frozen.suppliers, len(frozen.names)), list(frozen.names)
 
 
-def _completed(
-    supplier: Sequence[str], stated: dict[int, int], known: list[tuple[str, int]], n_groups: int
-) -> Ints:
-    """An item with no stated group takes its supplier's usual one; a new supplier joins the last."""
+def _usual(known: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """Each supplier's commonest group, from pairs of a supplier and a group."""
     usual = {name: group for (name, group), _ in sorted(Counter(known).items(), key=lambda e: (e[1], e[0]))}
-    usual[""] = NO_GROUP
+    return usual | {"": NO_GROUP}
+
+
+def _completed(supplier: Sequence[str], stated: dict[int, int], usual: dict[str, int], n_groups: int) -> Ints:
+    """An item with no stated group takes its supplier's usual one; a new supplier joins the last."""
     return np.array(
         [stated.get(at, usual.get(name, n_groups - 1)) for at, name in enumerate(supplier)], np.int8
     )

@@ -59,6 +59,11 @@ class Interactions:
         return np.bincount(self.item[self.weight > 0], minlength=self.n_items)
 
     @cached_property
+    def weighted_demand(self) -> Floats:
+        """As `demand`, with a click at its weight."""
+        return np.bincount(self.item, self.weight, self.n_items)
+
+    @cached_property
     def has_positives(self) -> Bools:
         """For each user. One without gets the popular list."""
         return np.bincount(self.user, self.weight, self.n_users) > 0

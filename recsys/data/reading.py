@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from recsys.arrays import Bools, Ints
 from recsys.data import groups
-from recsys.data.catalogue import NO_GROUP, UNKNOWN, Catalogue
+from recsys.data.catalogue import UNKNOWN, Catalogue
 from recsys.data.dataset import Dataset
-from recsys.data.events import to_edges, union
+from recsys.data.events import Events, to_edges, union
 from recsys.data.ids import IdMap
 from recsys.data.interactions import Interactions
 from recsys.data.items import Item, changed, item_columns, read_items
@@ -35,7 +35,7 @@ def read_dataset(
     feedback: pa.Table | None = None,
     item_changes: Mapping[str, Mapping[str, object]] = MappingProxyType({}),
     forgotten: Callable[[str], bool] | None = None,
-    frozen: Catalogue | None = None,
+    frozen: groups.FrozenGroups | None = None,
     on_table: Callable[[Table], object] = lambda table: None,
 ) -> Dataset:
     """Neither the order of the rows nor the form of the files changes the result.
@@ -43,7 +43,7 @@ def read_dataset(
     `interactions` and `items` are frames or paths. Left out, they are the paths in a `DataSettings`.
     `feedback` is what the service logged: user_id, item_id, event, timestamp in Unix seconds, and prompted.
     `item_changes` win over the items file, and may add items. `forgotten` users leave no trace but a count.
-    `frozen` is the live catalogue while an experiment runs. `on_table` sees each table as it is read.
+    `frozen` are a running experiment's groups. `on_table` sees each table as it is read.
     """
     if interactions is None and isinstance(settings, DataSettings):
         interactions, items = settings.interactions, settings.items if items is None else items
@@ -61,15 +61,17 @@ def read_dataset(
     log_name = table.source
     items_name = log_name if items is None else str(items) if isinstance(items, Path) else "items"
     on_table(table)
-    rows = len(table)
     events, counts = read_events(table, settings)
     del table
     pa.default_memory_pool().release_unused()
 
     timed = events.time is not None
+    log_pairs = _count_pairs(events)
     if feedback is not None and len(feedback):
+        newer = _of_known_items(feedback_events(feedback), {*events.item_ids, *(listed or ()), *item_changes})
         counts["events from the service"] = len(feedback)
-        events = events.joined(feedback_events(feedback))
+        counts["events from the service for unknown items, dropped"] = len(feedback) - len(newer)
+        events = events.joined(newer)
     if forgotten:
         gone = events.of_users(forgotten)
         counts["events of forgotten users, dropped"] = int(gone.sum())
@@ -98,10 +100,22 @@ def read_dataset(
     counts |= merged | item_counts | _item_counts(catalogue, listed, edges)
     counts["items changed through the service"] = len(item_changes)
     counts = {phrase: n for phrase, n in counts.items() if n}
-    dataset = Dataset(IdMap.of(user_ids), catalogue, edges, counts, rows=rows)
+    dataset = Dataset(IdMap.of(user_ids), catalogue, edges, counts, log_pairs=log_pairs)
+    dataset = replace(dataset, group_by=settings.group_by, tiers=settings.tiers)
     if feedback is None:
         return dataset
     return replace(dataset, prompted=_prompted(dataset, feedback), service_events=len(feedback))
+
+
+def _count_pairs(events: Events) -> int:
+    keys = events.keys
+    keys.sort()
+    return int(np.count_nonzero(keys[1:] != keys[:-1])) + bool(len(keys))
+
+
+def _of_known_items(feedback: Events, known: set[str]) -> Events:
+    """Any caller can post any item id. One that no file or `PUT` names could never be served."""
+    return feedback.where(np.array([one in known for one in feedback.item_ids])[feedback.item])
 
 
 def _prompted(dataset: Dataset, feedback: pa.Table) -> Bools:
@@ -149,7 +163,7 @@ def _catalogue(
     items: Mapping[str, Item],
     edges: Interactions,
     settings: ReadSettings,
-    frozen: Catalogue | None,
+    frozen: groups.FrozenGroups | None,
     source: str,
 ) -> Catalogue:
     unlisted = Item(hidden=True)
@@ -161,13 +175,14 @@ def _catalogue(
     else:
         size = edges.demand if settings.group_by == "demand" else np.ones(len(ids), int)
         group, names = groups.by_rank(supplier, size, settings.tiers)
-    if frozen is not None and (frozen.group != NO_GROUP).any():
-        today = np.array([*names, UNKNOWN])[group]
-        group, names = groups.as_frozen(ids, supplier, frozen)
-        if held := int((np.array([*names, UNKNOWN])[group] != today).sum()):
-            log.warning(
-                "The running experiment freezes the groups: %s items would change theirs.", f"{held:,}"
-            )
+    if frozen is not None:
+        kept, kept_names = groups.as_frozen(ids, supplier, frozen)
+        if frozen.holds_against(written, kept):
+            today, (group, names) = np.array([*names, UNKNOWN])[group], (kept, kept_names)
+            if held := int((np.array([*names, UNKNOWN])[group] != today).sum()):
+                log.warning(
+                    "The running experiment freezes the groups: %s items would change theirs.", f"{held:,}"
+                )
     return Catalogue(IdMap.of(ids), supplier, title, category, ~np.array(hidden), group, names)
 
 

@@ -24,19 +24,27 @@ class GroupSummary(Stored):
     demand_share: float
 
 
+class Grouping(Stored):
+    """The options by which suppliers were grouped."""
+
+    group_by: str | None = None
+    tiers: list[float] = [0.05]
+
+
 class DataSummary(Stored):
     fingerprint: str = ""
     users: int = 0
     items: int = 0
     on_sale: int = 0
     positives: int = 0
-    rows: int = 0
-    """Of the log's files, repeats included."""
+    log_pairs: int = 0
+    """Distinct pairs of a user and an item in the log's files, without the service's feedback."""
     service_events: int = 0
     """The feedback that training read from the service."""
     counts: dict[str, int] = {}
     """What was read, merged and dropped, under phrases for people. Only for display."""
     groups: list[GroupSummary] = []
+    grouping: Grouping = Grouping()
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -46,7 +54,8 @@ class DataSummary(Stored):
             items=len(dataset.catalogue),
             on_sale=int(dataset.catalogue.on_sale.sum()),
             positives=int(dataset.edges.demand.sum()),
-            rows=dataset.rows,
+            log_pairs=dataset.log_pairs,
+            grouping=Grouping(group_by=dataset.group_by, tiers=list(dataset.tiers)),
             service_events=dataset.service_events,
             counts=dataset.counts,
             groups=[
@@ -66,6 +75,13 @@ class ModelSettings(Stored):
     """The number of positives when those settings were searched for."""
 
 
+class Refusal(Stored):
+    """One reason why the gate refuses a release. Neither text ends in a full stop."""
+
+    reason: str
+    remedy: str
+
+
 class Manifest(Stored):
     id: str
     """Sorts by the time of creation."""
@@ -82,6 +98,8 @@ class Manifest(Stored):
     """For each arm, `recsys.metrics.summary.arm_metrics`. Empty if no events could be held out."""
     fairness: dict[str, Findings] = {}
     """For each arm in `budgets`."""
+    overruled: list[Refusal] = []
+    """The gate's refusals, if the release was published with --force."""
 
 
 def new_release_id(created: float) -> str:
@@ -92,7 +110,12 @@ def new_release_id(created: float) -> str:
 def from_format_1(document: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had one fair arm at most, and kept two of the log's sizes only among the display counts."""
     counts, budget, found = document["data"]["counts"], document["settings"]["budget"], document["fairness"]
-    sizes = {"rows": counts.get("rows read", 0), "service_events": counts.get("events from the service", 0)}
+    # A lower bound, since the merged repeats include the feedback's.
+    fewer = sum(
+        count for phrase, count in counts.items() if phrase.startswith(("repeats ", "rows of", "rows with"))
+    )
+    pairs = max(counts.get("rows read", 0) - fewer, 0)
+    sizes = {"log_pairs": pairs, "service_events": counts.get("events from the service", 0)}
     return document | {
         "data": document["data"] | sizes,
         "budgets": {FAIR: Budget.from_format_1(budget)} if budget else {},

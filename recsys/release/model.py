@@ -15,6 +15,8 @@ CANDIDATES = 64
 
 TRAINED = "trained"
 """The extra that marks the history's edges that were not held out."""
+HELD_OUT = "held_out"
+"""The extra that marks those on which the metrics were measured."""
 PROMPTED = "prompted"
 """The extra that marks those that a served list led to, once there is feedback. It outlives the archive."""
 WANTED, HITS = "wanted", "hits."

@@ -1,18 +1,24 @@
 """The releases of one home, and the pointer that says which is live."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 
 from pydantic import Field
 
-from recsys.errors import InputError, ReleaseError
+from recsys.errors import FaircdaError, InputError, ReleaseError
 from recsys.files import locked, replacing, sync
+from recsys.progress import log
 from recsys.release import folder
 from recsys.release.findings import Stored
 from recsys.release.manifest import Manifest
 from recsys.release.model import Release
 from recsys.settings import KEEP
+
+RECENT = 5
+"""The most releases that the gate compares a new one with."""
 
 
 class Pointer(Stored):
@@ -47,6 +53,10 @@ class Registry:
             return Pointer.model_validate_json(self._pointer.read_bytes())
         except FileNotFoundError:
             return None
+        except ValueError:
+            raise ReleaseError(
+                f"{self._pointer}: the file is damaged. Restore it, or delete it and retrain."
+            ) from None
 
     def live_id(self) -> str | None:
         pointer = self.pointer()
@@ -60,6 +70,36 @@ class Registry:
 
     def live(self, *, extras: bool = False) -> Release:
         return folder.read(self.folder(self.require_pointer().release), extras=extras)
+
+    def good(self, *, extras: bool = False) -> Iterator[Release]:
+        """The live release, then those that were live before it and not rolled back from. None is damaged."""
+        pointer = self.pointer()
+        yield from self._whole([pointer.release, *reversed(pointer.earlier)] if pointer else [], extras)
+
+    def last_good(self) -> Release:
+        """What to serve: the first of `good`. Without one, it raises the live release's error."""
+        return next(self.good(), None) or self.live()
+
+    def recent(self) -> list[Release]:
+        return list(islice(self.good(extras=True), RECENT))
+
+    def _whole(self, ids: list[str], extras: bool = False) -> Iterator[Release]:
+        for one in ids:
+            if self.folder(one).is_dir():
+                try:
+                    yield folder.read(self.folder(one), extras=extras)
+                except ReleaseError as error:
+                    log.warning("Passing over %s", error)
+
+    @contextmanager
+    def training_lock(self) -> Iterator[None]:
+        """One run at a time builds on the live release and replaces it."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self.home / "retrain.lock", wait=False))
+            except BlockingIOError:
+                raise FaircdaError(f"{self.home}: another retrain is running. Wait for it to end.") from None
+            yield
 
     def publish(self, release: Release, report: str | None = None, keep: int = KEEP) -> bool:
         """Store the release, and make it live unless a rollback holds. Says whether it went live."""
@@ -77,25 +117,29 @@ class Registry:
             if pointer is None or not pointer.held:
                 earlier = [*pointer.earlier, pointer.release][-keep:] if pointer else []
                 pointer = self._point(Pointer(release=release.id, earlier=earlier))
-            self._prune(keep, {release.id, pointer.release, *pointer.earlier[-1:]})
+            self._prune(keep, {release.id, pointer.release, *pointer.earlier[-1:]}, pointer.earlier)
             return pointer.release == release.id
 
     def rollback(
         self, release_id: str | None = None, check: Callable[[Release], None] | None = None
     ) -> Pointer:
-        """Make a kept release live, by default the one that was live before, and hold it there."""
+        """Make a kept release live, by default the last good one before the live one, and hold it there."""
         self.require_pointer()
         with locked(self._lock):
             kept, pointer = self.ids(), self.require_pointer()
             earlier = [one for one in pointer.earlier if one in kept]
-            if release_id is None and not earlier:
+            if release_id is None:
+                release = next(self._whole(earlier[::-1]), None)
+            elif release_id in kept:
+                release = folder.read(self.folder(release_id))
+            else:
+                raise InputError(f"{self.home}: no release {release_id!r}. See `faircda releases`.")
+            if release is None:
                 raise InputError(
-                    f"{self.home}: no kept release was live before. Name one from `faircda releases`."
+                    f"{self.home}: no kept release was live before and is whole. "
+                    "Name one from `faircda releases`."
                 )
-            target = earlier[-1] if release_id is None else release_id
-            if target not in kept:
-                raise InputError(f"{self.home}: no release {target!r}. See `faircda releases`.")
-            release = folder.read(self.folder(target))
+            target = release.id
             if check:
                 check(release)
             return self._point(
@@ -115,8 +159,9 @@ class Registry:
             draft.write_text(pointer.model_dump_json())
         return pointer
 
-    def _prune(self, keep: int, needed: set[str]) -> None:
-        others = [one for one in reversed(self.ids()) if one not in needed]
+    def _prune(self, keep: int, needed: set[str], good: list[str]) -> None:
+        """Good releases are kept before those that were rolled back from or never served."""
+        others = sorted(set(self.ids()) - needed, key=lambda one: (one in good, one), reverse=True)
         for old in others[max(keep - len(needed), 0) :]:
             # Renamed first, so that a half-deleted folder is never listed.
             shutil.rmtree(self.folder(old).rename(self.folder(f".{old}")))

@@ -15,7 +15,9 @@ def releases_table(registry: Registry) -> Table:
     for one in reversed(registry.ids()):
         state = ("live, held" if pointer.held else "live") if one == pointer.release else ""
         try:
-            rows.append([one, state, *_cells(read_manifest(registry.folder(one)))])
+            manifest = read_manifest(registry.folder(one))
+            states = [state, "forced" if manifest.overruled else ""]
+            rows.append([one, ", ".join(filter(None, states)), *_cells(manifest)])
         except ReleaseError:
             rows.append([one, f"{state} unreadable".strip()])
     return Table(["release", "state", "positives", *_FIGURES.values(), "budget"], rows, "baseline → fair_cda")

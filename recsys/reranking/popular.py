@@ -6,12 +6,12 @@ from recsys.arrays import Floats, Ints
 from recsys.data.catalogue import Catalogue
 
 
-def popular_scores(demand: Ints) -> Floats:
+def popular_scores(demand: Ints | Floats) -> Floats:
     """Each item's demand over the most wanted item's."""
     return (demand / max(demand.max(), 1)).astype(np.float32)
 
 
-def fair_popular_scores(demand: Ints, catalogue: Catalogue) -> Floats:
+def fair_popular_scores(demand: Ints | Floats, catalogue: Catalogue) -> Floats:
     """The same scores, dealt out again so that in every prefix a group's share is its share of demand.
 
     Seats go to groups as in Sainte-Laguë's method, and within a group by popularity.

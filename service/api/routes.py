@@ -76,7 +76,7 @@ def routes(state: WorkerState) -> APIRouter:
     )
     def metrics() -> Response:
         """Prometheus metrics: this host's workers, and the ledger's totals."""
-        text = state.telemetry.text() + ledger_metrics(state.store, state.release)
+        text = state.telemetry.text() + ledger_metrics(state.store, state.release, state.settings.home)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @router.get("/health/live", tags=["operations"])

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import get_args
 
 from prometheus_client import generate_latest
@@ -12,7 +13,8 @@ from recsys.release.model import Release
 from service.errors import StoreError
 from service.experiment.control import read_plan
 from service.experiment.report import Report, Verdict
-from service.experiment.snapshot import Snapshot, latest_report, read_snapshot
+from service.experiment.snapshot import Retrains, Snapshot, latest_report, read_snapshot
+from service.ledger.retrains import read_retrains
 from service.records import SERVED
 from service.store.contract import Store
 
@@ -69,9 +71,11 @@ class _Samples:
         return self._families.values()
 
 
-def ledger_metrics(store: Store, release: Release | None) -> bytes:
-    """Prometheus text. While the store is down it has the release's figures alone."""
+def ledger_metrics(store: Store, release: Release | None, home: Path | None = None) -> bytes:
+    """Prometheus text. While the store is down it has only the figures of the release and the home."""
     samples, experiment = _Samples(), ""
+    # From the home too, since a ledger whose disk is full can publish no snapshot.
+    retrains = [read_retrains(home) if home else Retrains()]
     with suppress(StoreError):
         snapshot = read_snapshot(store)
         report = latest_report(read_plan(store), snapshot)
@@ -82,7 +86,9 @@ def ledger_metrics(store: Store, release: Release | None) -> bytes:
             _add_comparison(samples, report, experiment)
         if snapshot:
             _add_ledger(samples, snapshot)
+            retrains.append(snapshot.retrains)
         samples.add("ledger_backlog_bytes", store.span(SERVED).size)
+    _add_retrains(samples, retrains)
     if release:
         _add_release(samples, release, experiment)
     return generate_latest(samples)
@@ -130,8 +136,11 @@ def _add_ledger(samples: _Samples, snapshot: Snapshot) -> None:
         _add_counts(samples, outside, [])
     samples.add("ledger_lag_seconds", max(time.time() - snapshot.as_of, 0))
     samples.add("archive_bytes", snapshot.archive_bytes)
-    samples.add("retrain_last_success_timestamp_seconds", snapshot.retrains.succeeded or 0)
-    samples.add("retrain_last_failure_timestamp_seconds", snapshot.retrains.failed or 0)
+
+
+def _add_retrains(samples: _Samples, known: list[Retrains]) -> None:
+    samples.add("retrain_last_success_timestamp_seconds", max(one.succeeded or 0 for one in known))
+    samples.add("retrain_last_failure_timestamp_seconds", max(one.failed or 0 for one in known))
 
 
 def _add_release(samples: _Samples, release: Release, experiment: str) -> None:

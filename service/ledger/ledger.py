@@ -112,9 +112,8 @@ class Ledger:
         return self._tombstone_seen is not None
 
     def start_default(self) -> None:
-        """For a service that began on a release with one arm, and has since been given both."""
-        if self._plan == Plan():
-            self._releases.start_default(self._store)
+        """Start or renew the automatic experiment, and freeze the settings of whichever one runs."""
+        self._releases.follow_experiments(self._store, self._plan)
 
     def close(self) -> None:
         self._db.close()

@@ -10,6 +10,8 @@ from recsys.release import folder
 from recsys.release.model import Manifest
 from recsys.release.registry import Registry
 from service.experiment.control import start_default
+from service.experiment.freezing import renew_automatic
+from service.experiment.plan import Plan
 from service.state.release_cache import cache_live
 from service.store.contract import Store
 
@@ -21,6 +23,7 @@ class ReleaseFacts:
         self._registry = Registry(home)
         self._facts = lru_cache(maxsize=32)(self._read)
         self._complaint = ""
+        self._followed: tuple[Plan, str | None] | None = None
 
     def majority(self, release_id: str) -> str:
         """The name of the largest suppliers' group."""
@@ -33,9 +36,18 @@ class ReleaseFacts:
         except ReleaseError:
             return None
 
-    def start_default(self, store: Store) -> None:
-        if facts := self._facts(self._registry.live_id()):
-            start_default(store, facts[1])
+    def follow_experiments(self, store: Store, plan: Plan) -> None:
+        live = self._registry.live_id()
+        if plan == Plan():
+            # The service may have begun on a release with one arm, and since been given both.
+            if facts := self._facts(live):
+                start_default(store, facts[1])
+        elif self._followed != (plan, live):
+            try:
+                renew_automatic(self._registry.home, store, plan)
+            except ReleaseError as error:
+                log.warning("%s", error)
+            self._followed = plan, live
 
     def cache(self, store: Store) -> None:
         try:

@@ -1,9 +1,11 @@
-"""How the nightly job last ended. It is a file in the home, so a store that is down cannot hide a failure.
+"""How the nightly job last ended. It is in files of the home, so a store that is down cannot hide a failure.
 
-A job that is killed can write nothing. So it notes its start and holds a lock while it runs: a start with
-no end and a free lock is a failure.
+A job that is killed, or whose disk is full, can write nothing. So failure is the default: a job starts by
+renaming an empty file, which takes no space, holds a lock while it runs, and renames the file back only
+when it succeeds. That file beside a free lock is a failure, at the time when the job started.
 """
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +17,7 @@ from service.ledger.home import LedgerHome
 from service.records import pack, unpack
 
 _FILE, _LOCK = "retrains.json", "retraining"
+_FINISHED, _UNFINISHED = "retrain.finished", "retrain.unfinished"
 
 
 def read_retrains(home: Path) -> Retrains:
@@ -30,20 +33,25 @@ def read_retrains(home: Path) -> Retrains:
 
 @contextmanager
 def recording(home: Path) -> Iterator[None]:
-    files, before = LedgerHome(home), read_retrains(home).model_dump()
+    files, before = LedgerHome(home), read_retrains(home)
+    unfinished, finished = files.root / _UNFINISHED, files.root / _FINISHED
     with locked(files.root / _LOCK):
-        files.write(_FILE, pack(before | {"started": time.time()}))
-        try:
-            yield
-        except Exception:
-            # A full disk must not replace the job's own error.
-            with suppress(OSError):
-                files.write(_FILE, pack(before | {"failed": time.time()}))
-            raise
-        files.write(_FILE, pack(before | {"succeeded": time.time()}))
+        with suppress(FileNotFoundError):
+            finished.rename(unfinished)
+        unfinished.touch()
+        # The file system's own clock is coarse, and could date this start before the last success.
+        os.utime(unfinished, (now := time.time(), now))
+        # An earlier failure stays on record while this job runs.
+        files.write(_FILE, pack({"succeeded": before.succeeded, "failed": before.failed}))
+        yield
+        files.write(_FILE, pack({"succeeded": time.time(), "failed": before.failed}))
+        unfinished.rename(finished)
 
 
 def _stored(files: LedgerHome) -> tuple[Retrains, float | None]:
-    fields = unpack(stored) if (stored := files.read(_FILE)) else {}
-    started = fields.pop("started", None)
-    return Retrains.model_validate(fields), started
+    """With the start of a job that has not succeeded. Format 1 kept that in the JSON."""
+    stored = unpack(data) if (data := files.read(_FILE)) else {}
+    started = stored.get("started")
+    with suppress(FileNotFoundError):
+        started = (files.root / _UNFINISHED).stat().st_mtime
+    return Retrains(succeeded=stored.get("succeeded"), failed=stored.get("failed")), started

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data.groups import by_rank
+from recsys.data.groups import FrozenGroups, by_rank
 from recsys.data.summary import GroupShare, group_shares
 from recsys.errors import InputError
 
@@ -77,9 +77,8 @@ def test_a_group_column_that_cannot_serve_is_refused(read):
 def test_an_experiment_freezes_the_groups(read, caplog):
     later = ITEMS.replace("c,Small", "c,Big") + "f,Big\n" + "".join(f"n{n},Newcomer\n" for n in range(9))
     assert groups(read(LOG, later))["n0"] == "majority"
-    frozen = groups(read(LOG, later, live={"frozen": read(LOG, ITEMS).catalogue}))
+    frozen = groups(read(LOG, later, live={"frozen": FrozenGroups.of([read(LOG, ITEMS).catalogue])}))
     assert [frozen[one] for one in ("a", "c", "f", "d", "n0", "e")] == ["majority"] * 3 + ["minority"] * 2 + [
         "unknown"
     ]
     assert "freezes the groups: 13 items would change" in caplog.text
-    assert groups(read(LOG, later, live={"frozen": read(LOG).catalogue}))["n0"] == "majority"

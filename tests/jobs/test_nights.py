@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from jobs.commands.retrain import Options
-from jobs.resolve_config import recipe_for
+from jobs.resolve_config import backbone_config_for
+from recsys import pipeline
 from recsys.data.dataset import Dataset
 from recsys.data.reading import read_dataset
 from recsys.data.split import split
@@ -21,7 +22,7 @@ from recsys.pipeline import run_pipeline
 from recsys.release import folder
 from recsys.release.registry import Registry
 from recsys.retrieval.batch import edges_of
-from service.experiment.control import start_default
+from service.experiment.control import read_plan, start_default
 from service.ledger.retrains import read_retrains
 from service.settings import StoreSettings
 from service.store.opening import open_store
@@ -48,9 +49,13 @@ def test_a_truncated_log_does_not_go_live_unless_forced(night, registry, market,
     printed = night(log=tmp_path / "half.csv", code=4)
     assert "Check that it is whole" in printed
     assert registry.ids() == [before]
-    assert (registry.home / "rejected.html").exists()
+    page = (registry.home / "rejected.html").read_text(encoding="utf-8")
+    opening = page[page.index("<h1") : page.index("<h2")]
+    assert all(words in opening for words in ("distinct positives", "Check that it is whole", before))
+    assert "budget" not in opening
     night("--force", log=tmp_path / "half.csv")
-    assert registry.live_id() != before
+    assert "distinct positives" in registry.live().manifest.overruled[0].reason
+    assert "with --force" in (registry.folder(registry.live_id()) / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_broken_model_is_below_both_popularity_and_the_live_release(night, monkeypatch):
@@ -106,30 +111,70 @@ def test_a_rollback_holds_against_the_next_night_until_lifted(night, faircda, re
     assert len(registry.ids()) == 2
 
 
-def test_an_experiment_freezes_the_budget_and_needs_both_arms(night, faircda, registry, caplog):
+def test_an_experiment_keeps_its_settings_through_a_rollback_and_a_forced_release(
+    night, faircda, registry, caplog
+):
+    home, other = ("--home", registry.home), registry.live_id()
+    night("--min-parity", "0.8", "--tiers", "0.2")
     before = registry.live()
-    with open_store(StoreSettings(home=registry.home)) as store:
-        start_default(store, before.arms)
-    night("--min-parity", "0.5", "--tune", "--tiers", "0.5")
-    after = registry.live()
-    assert after.manifest.settings == before.manifest.settings
-    assert (after.catalogue.group == before.catalogue.group).all()
-    assert "min_parity stays 0.85" in caplog.text
+    faircda("experiment", "start", "spring", *home)
     assert "it has no fair arm" in night("--baseline-only", code=4)
     night("--baseline-only", "--force")
-    night()
-    assert "has no fair arm" in faircda("rollback", "--home", registry.home, code=2)
+    without = registry.live_id()
+    faircda("rollback", other, *home)
+    assert "fair_cda's min_parity is 0.85, not 0.8" in caplog.text
+    assert "has no fair arm" in faircda("rollback", without, *home, code=2)
+    faircda("rollback", "--lift", *home)
+    night("--min-parity", "0.5", "--tune", "--tiers", "0.5")
+    after = registry.live()
+    assert (after.manifest.settings, after.manifest.budgets) == (
+        before.manifest.settings,
+        before.manifest.budgets,
+    )
+    assert (after.catalogue.group == before.catalogue.group).all()
+    assert "min_parity stays 0.8" in caplog.text
+
+
+def test_the_automatic_experiment_keeps_a_missing_suppliers_group_and_gives_way_to_a_new_setting(
+    night, registry, market, tmp_path
+):
+    before, items = registry.live().catalogue, pd.read_csv(market[1])
+    items[items.supplier != items.supplier.mode()[0]].to_csv(tmp_path / "items.csv", index=False)
+    with open_store(StoreSettings(home=registry.home)) as store:
+        start_default(store, ["baseline", "fair_cda"])
+        night("--force", "--items", tmp_path / "items.csv")
+        night()
+        assert (registry.live().catalogue.group == before.group).all()
+        assert read_plan(store).running.name == "default"
+        night("--min-parity", "0.95")
+        assert registry.live().manifest.budgets["fair_cda"].min_parity == 0.95
+        assert [(one.name, one.stopped is None) for one in read_plan(store).experiments] == [
+            ("default", False),
+            ("default-2", True),
+        ]
+
+
+def test_finite_garbage_from_the_last_training_is_refused(night, monkeypatch):
+    sound = pipeline.fine_tune
+
+    def spoilt(*arguments):
+        backbone = sound(*arguments)
+        items = np.roll(backbone.embeddings.items, 101, axis=0)
+        return replace(backbone, embeddings=replace(backbone.embeddings, items=items))
+
+    monkeypatch.setattr(pipeline, "fine_tune", spoilt)
+    assert "the baseline arrays that would ship have a Recall@10 of" in night(code=4)
 
 
 def test_settings_are_searched_again_once_the_log_has_doubled_since_the_last_search(trained):
     live, options = Registry(trained).live(), Options(interactions="log.csv")
     dataset = Dataset(live.users, live.catalogue, edges_of(live), {})
-    assert recipe_for(options, dataset, live, None) == BackboneConfig.from_stored(
+    assert backbone_config_for(options, dataset, live, None) == BackboneConfig.from_stored(
         live.manifest.settings.backbone
     )
     settings = live.manifest.settings.model_copy(update={"tuned_at": live.manifest.settings.tuned_at // 3})
     live = replace(live, manifest=live.manifest.model_copy(update={"settings": settings}))
-    assert recipe_for(options, dataset, live, None) is None
+    assert backbone_config_for(options, dataset, live, None) is None
 
 
 def test_the_evaluated_model_does_not_depend_on_the_held_out_events(trained, market):

@@ -75,3 +75,16 @@ def test_a_plain_rollback_skips_a_release_that_was_rolled_back_from(registry):
 def test_a_rollback_takes_only_a_kept_release(registry):
     with pytest.raises(InputError, match=r"no release '\.\./x'"):
         registry.rollback("../x")
+
+
+def test_the_last_good_release_is_none_that_was_rolled_back_from(registry):
+    good = registry.live_id()
+    registry.publish(planted_release())
+    registry.rollback()
+    registry.lift()
+    for _ in range(2):
+        registry.publish(planted_release(), keep=3)
+        (registry.folder(registry.live_id()) / "users.vectors.npy").write_bytes(b"")
+        assert registry.last_good().id == good
+    assert [one.id for one in registry.recent()] == [good]
+    assert registry.rollback().release == good

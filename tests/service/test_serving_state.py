@@ -53,7 +53,7 @@ def test_jobs_see_edits_tombstones_and_the_experiment_even_in_an_emptied_redis(r
         redis_server.client.flushall()
         state = serving_state.read_serving_state(settings)
         assert (state.forgotten("ann"), state.forgotten("bob")) == (True, False)
-        assert (state.item_changes, state.experiment) == ({"a1": {"hidden": True}}, site.experiment)
+        assert (state.item_changes, state.plan.running) == ({"a1": {"hidden": True}}, site.experiment)
         serving_state.announce_release(settings)
         assert cached_id(store) == Registry(home).live_id()
 
@@ -61,7 +61,7 @@ def test_jobs_see_edits_tombstones_and_the_experiment_even_in_an_emptied_redis(r
         for arm in ("fair_cda", "baseline"):
             change_plan(store, lambda plan, arm=arm: plan.roll_out(arm, 0, site.now))
             state = serving_state.read_serving_state(settings)
-            assert (state.experiment, state.fair_arm_served) == (None, arm == "fair_cda")
+            assert (state.plan.running, state.plan.needed_arms) == (None, [arm])
 
 
 def test_both_outcomes_of_a_retrain_are_kept(tmp_path):
