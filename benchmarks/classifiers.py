@@ -29,8 +29,8 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.tables import data_folder, table, write_section
 from recsys.arrays import Bools, Ints
+from recsys.classifier import read_examples
 from recsys.classify.examples import Examples, fold_numbers
-from recsys.classify.reading import read_examples
 from recsys.classify.settings import ExampleSettings, FitSettings
 from recsys.classify.training import train
 from recsys.io.numbers import numbers, numeric_share

@@ -39,9 +39,9 @@ def run(options: Options) -> None:
     from recsys.report import html, terminal
 
     if options.model and options.table:
-        from recsys.classify.audit import classifier_audit
+        from recsys.classifier import audit_classifier
 
-        report = classifier_audit(options.model, options.table, options, options.budget, options.row)
+        report = audit_classifier(options.model, options.table, options, options.budget, options.row)
     else:
         from jobs.auditing import audit_release
 

@@ -17,9 +17,9 @@ class Options(FitSettings, ExampleSettings):
 
 
 def run(options: Options) -> None:
-    from recsys.classify.model import REPORT, Classifier, check_destination
-    from recsys.classify.reading import read_examples
-    from recsys.classify.report import fit_report, validation_figures
+    from recsys.classifier import read_examples
+    from recsys.classify.model import REPORT, check_destination
+    from recsys.classify.report import fit_report, validation_metrics
     from recsys.classify.training import train
     from recsys.report.document import Table
     from recsys.report.html import render
@@ -32,9 +32,9 @@ def run(options: Options) -> None:
     about = {
         "settings": options.model_dump(include=set(FitSettings.model_fields)),
         "strength": fitted.chosen.strength,
-        "validation": validation_figures(fitted, fitted.chosen.model),
+        "validation": validation_metrics(fitted, fitted.chosen.model),
     }
-    Classifier.of(fitted, examples, target, options.columns).save(options.out, about, render(report))
+    fitted.classifier(examples, target, options.columns).save(options.out, about, render(report))
     for part in report.sections[0].parts:
         if isinstance(part, Table):
             show(part)

@@ -47,9 +47,11 @@ def run(options: Options) -> None:
 
 def _report(options: Options) -> Report:
     if options.table:
+        from recsys.classifier import read_examples
         from recsys.classify.frontier import classifier_frontier
 
-        return classifier_frontier(options.table, options, options, options.methods, options.seeds)
+        examples, target = read_examples(options.table, options)
+        return classifier_frontier(examples, target.label, options, options.methods, options.seeds)
     from recsys.data.reading import read_dataset
     from recsys.reranking.frontier import frontier_points, frontier_report
 

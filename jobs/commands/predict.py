@@ -19,13 +19,13 @@ class Options(RowSettings):
 
 
 def run(options: Options) -> None:
-    from recsys.classify.model import Classifier
+    from recsys.classifier import load_classifier, read_rows
     from recsys.io.output import write_csv
     from recsys.progress import log
 
     if options.out.resolve() == options.table.resolve():
         raise InputError(f"{options.out}: the scores would replace the table. Choose another --out.")
-    classifier = Classifier.load(options.model)
-    score, decision = classifier.predict(classifier.open(options.table, options), options)
+    classifier = load_classifier(options.model)
+    score, decision = classifier.predict(read_rows(classifier, options.table, options), options)
     write_csv(options.out, {"score": score, "decision": decision.astype("int8")})
     log.info("%s: %d rows, %d accepted", options.out, len(score), decision.sum())

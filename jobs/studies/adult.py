@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from jobs.commands.reproduce import Options
-from jobs.studies.frontiers import COMPARED, frontier_study, point_table
+from jobs.studies.comparison import COMPARED, frontier_study, point_table
+from jobs.studies.settings import StudySettings
 from recsys.arrays import Ints
+from recsys.classifier import examples_in
 from recsys.classify.examples import Examples
-from recsys.classify.frontier import three_parts
+from recsys.classify.frontier import train_validation_test
 from recsys.classify.metrics import measure
-from recsys.classify.plans import choose_plan, make_task
-from recsys.classify.reading import examples_in
-from recsys.classify.rule import Outputs
+from recsys.classify.networks import Outputs
 from recsys.classify.settings import ExampleSettings, RowSettings
+from recsys.classify.task import choose_plan, make_task
 from recsys.fairness import losses
 from recsys.fairness.frontier import Point, over_seeds
 from recsys.fairness.methods.paper import FairCdaPaper
@@ -47,17 +47,17 @@ def adult_examples(folder: Path, *, complete: bool = False) -> Examples:
     return examples.take(np.flatnonzero(~np.any([missing(table.text(name)) for name in table.names], axis=0)))
 
 
-def frontiers(options: Options) -> list[Section]:
-    examples = adult_examples(options.source, complete=True)
-    return frontier_study("Adult", examples, (*COMPARED, "adversarial"), options.seeds)
+def frontiers(study: StudySettings) -> list[Section]:
+    examples = adult_examples(study.source, complete=True)
+    return frontier_study("Adult", examples, (*COMPARED, "adversarial"), study.seeds)
 
 
-def stages(options: Options) -> list[Section]:
-    examples = adult_examples(options.source, complete=True)
+def stages(study: StudySettings) -> list[Section]:
+    examples = adult_examples(study.source, complete=True)
     watched: list[Point] = []
     checks: list[Point] = []
-    for seed in range(options.seeds):
-        train, validation, test = three_parts(examples, seed)
+    for seed in range(study.seeds):
+        train, validation, test = train_validation_test(examples, seed)
         task = make_task(train, choose_plan(train, validation, seed), False, AdversarySettings())
         method = FairCdaPaper(task, "dp", seed)
         method.watch = functools.partial(_record, watched, test, task.stage_one.steps)

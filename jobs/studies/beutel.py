@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from jobs.commands.reproduce import Options
 from jobs.studies.adult import adult_examples
-from jobs.studies.frontiers import point_table
+from jobs.studies.comparison import point_table
+from jobs.studies.settings import StudySettings
 from recsys.classify.examples import Examples
-from recsys.classify.frontier import three_parts
+from recsys.classify.frontier import train_validation_test
 from recsys.classify.metrics import measure
-from recsys.classify.plans import choose_plan, make_task
 from recsys.classify.settings import TrainSettings
-from recsys.classify.training import judge_of
+from recsys.classify.task import choose_plan, make_task
+from recsys.classify.training import make_objective
 from recsys.fairness.frontier import Point, over_seeds
 from recsys.fairness.method import Trained
 from recsys.fairness.methods.adversarial import Adversarial
@@ -55,9 +55,9 @@ def _streams() -> dict[str, dict[str, AdversarySettings]]:
     }
 
 
-def streams(options: Options) -> list[Section]:
-    examples = adult_examples(options.source)
-    points = over_seeds(point for seed in range(options.seeds) for point in _one_seed(examples, seed))
+def streams(study: StudySettings) -> list[Section]:
+    examples = adult_examples(study.source)
+    points = over_seeds(point for seed in range(study.seeds) for point in _one_seed(examples, seed))
     sections = [Section("The baseline", [point_table([_PAPER, points[0]], _NAMES, "model")])]
     for title, named in _streams().items():
         plots = [_plot(points, list(named), key) for key in (*_GAPS, "accuracy")]
@@ -67,12 +67,12 @@ def streams(options: Options) -> list[Section]:
 
 
 def _one_seed(examples: Examples, seed: int) -> Iterator[Point]:
-    train, validation, test = three_parts(examples, seed)
+    train, validation, test = train_validation_test(examples, seed)
     task = make_task(train, choose_plan(train, validation, seed), False, AdversarySettings())
-    judge = judge_of(validation, TrainSettings(threshold="base-rate"), False)
+    objective = make_objective(validation, TrainSettings(threshold="base-rate"), False)
 
     def figures(trained: Trained) -> dict[str, float | None]:
-        rule = judge.fold(trained.network).rule
+        rule = objective.fold(trained.network).rule
         logits = rule.logits(test.x)
         cells = Cells.of((logits > rule.threshold).astype(float), test.label, test.group, task.n_groups)
         low, high = np.abs(cells.terms("eo")[0]).tolist()

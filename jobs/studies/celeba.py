@@ -1,11 +1,11 @@
 """Fair-CDA on CelebA: Figure 5 and Table 2 of the paper, on a frozen ResNet-18's features."""
 
-from jobs.commands.reproduce import Options
-from jobs.studies.frontiers import COMPARED, frontier_study, point_table
+from jobs.studies.comparison import COMPARED, frontier_study, point_table
+from jobs.studies.settings import StudySettings
+from recsys.classifier import read_examples
 from recsys.classify.examples import Examples
 from recsys.classify.frontier import frontier_points
-from recsys.classify.metrics import figure_names
-from recsys.classify.reading import read_examples
+from recsys.classify.metrics import metric_headings
 from recsys.classify.settings import ExampleSettings, TrainSettings
 from recsys.errors import InputError
 from recsys.fairness.methods.names import MethodName
@@ -27,32 +27,32 @@ _TABLE_2 = Table(
 )
 
 
-def celeba_examples(options: Options, label: str, sensitive: str) -> Examples:
-    folder = options.source
+def celeba_examples(study: StudySettings, label: str, sensitive: str) -> Examples:
+    folder = study.source
     table = next(
         (one for one in (folder / _ATTRIBUTES, folder / "Anno" / _ATTRIBUTES) if one.is_file()), None
     )
     if table is None:
         raise InputError(f"{folder}: no {_ATTRIBUTES} here. Give --source CelebA's folder, unpacked.")
-    settings = ExampleSettings(images=folder, label=label, sensitive=[sensitive], home=options.home)
+    settings = ExampleSettings(images=folder, label=label, sensitive=[sensitive], home=study.home)
     return read_examples(table, settings)[0]
 
 
-def frontiers(options: Options) -> list[Section]:
+def frontiers(study: StudySettings) -> list[Section]:
     return [
         section
         for label in ("Smiling", "Wavy_Hair", "Attractive")
-        for section in frontier_study(label, celeba_examples(options, label, "Male"), _METHODS, options.seeds)
+        for section in frontier_study(label, celeba_examples(study, label, "Male"), _METHODS, study.seeds)
     ]
 
 
-def makeup(options: Options) -> list[Section]:
+def makeup(study: StudySettings) -> list[Section]:
     sections = [Section("The paper", [_TABLE_2])]
     for sensitive in _TABLE_2.header[1:]:
-        examples = celeba_examples(options, "Heavy_Makeup", sensitive)
-        settings = TrainSettings(criterion="dp", max_gap=0.1)
-        points = frontier_points(examples, settings, ("erm", "fair-cda", "fair-cda-paper"), options.seeds)
+        examples = celeba_examples(study, "Heavy_Makeup", sensitive)
+        settings = TrainSettings(criterion="dp", max_gap=0.1, threshold="accuracy")
+        points = frontier_points(examples, settings, ("erm", "fair-cda", "fair-cda-paper"), study.seeds)
         sections.append(
-            Section(f"Against {sensitive}", [point_table(points, figure_names("dp"), "method, setting")])
+            Section(f"Against {sensitive}", [point_table(points, metric_headings("dp"), "method, setting")])
         )
     return sections

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jobs.commands.reproduce import Options
-from jobs.studies.frontiers import COMPARED, frontier_study
+from jobs.studies.comparison import COMPARED, frontier_study
+from jobs.studies.settings import StudySettings
+from recsys.classifier import examples_in
 from recsys.classify.examples import Examples
-from recsys.classify.reading import examples_in
 from recsys.classify.settings import ExampleSettings
 from recsys.data.log import pair_columns
 from recsys.data.movielens import find_movielens
@@ -52,21 +52,19 @@ def rating_examples(source: Path, settings: DataSettings) -> Examples:
     return examples_in(table_of(str(source), columns), "liked", reading)[0]
 
 
-def ratings(options: Options) -> list[Section]:
-    examples = rating_examples(options.source, _log(options))
+def ratings(study: StudySettings) -> list[Section]:
+    examples = rating_examples(study.source, _log(study))
     methods: tuple[MethodName, ...] = (*COMPARED, "fair-cda-paper-no-imputation", "attribute-flip")
-    return frontier_study("MovieLens", examples, methods, options.seeds, quality="AUC")
+    return frontier_study("MovieLens", examples, methods, study.seeds, quality="AUC")
 
 
-def lightgcn(options: Options) -> list[Section]:
-    dataset, budget = read_dataset(_log(options)), Budget()
-    points = frontier_points(
-        dataset, TrainingSettings(), budget, ("fair-cda", "fair-cda-paper"), options.seeds
-    )
-    return [Section("The paper", [_TABLE_3]), *frontier_report(points, budget, options.seeds).sections]
+def lightgcn(study: StudySettings) -> list[Section]:
+    dataset, budget = read_dataset(_log(study)), Budget()
+    points = frontier_points(dataset, TrainingSettings(), budget, ("fair-cda", "fair-cda-paper"), study.seeds)
+    return [Section("The paper", [_TABLE_3]), *frontier_report(points, budget, study.seeds).sections]
 
 
-def _log(options: Options) -> DataSettings:
-    if options.items is None:
-        raise InputError(f"faircda reproduce {options.study} needs --items: a table of item_id and supplier.")
-    return DataSettings(interactions=options.source, items=options.items)
+def _log(study: StudySettings) -> DataSettings:
+    if study.items is None:
+        raise InputError(f"faircda reproduce {study.study} needs --items: a table of item_id and supplier.")
+    return DataSettings(interactions=study.source, items=study.items)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from recsys.arrays import Bools, Ints
+from recsys.classify.schema import StoredImageInputs, StoredTableInputs
 from recsys.classify.settings import RowSettings
 from recsys.data.settings import MAX_GROUPS
 from recsys.errors import InputError
@@ -21,8 +22,8 @@ MIN_ROWS = 10
 """The fewest rows from which a rate is measured."""
 
 
-class Inputs(Protocol):
-    """An adapter: how a table's rows become x, and the encoder that reads x."""
+class InputAdapter(Protocol):
+    """How a table's rows become the tensor x, and the encoder that reads x."""
 
     @property
     def device(self) -> torch.device:
@@ -39,22 +40,23 @@ class Inputs(Protocol):
         """An encoder of the shape that the saved weights need."""
 
     def plan(self, n_rows: int) -> Plan | None:
-        """How to train, if that is too costly to find by trial."""
+        """A fixed training schedule, or None to choose one by short trial runs."""
 
-    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]: ...
+    def saved(self) -> tuple[StoredTableInputs | StoredImageInputs, dict[str, Tensor]]:
+        """What model.json and the weights file must hold to restore this adapter."""
 
 
 @dataclass(frozen=True)
 class Examples:
     source: str
-    inputs: Inputs
+    inputs: InputAdapter
     x: Tensor
     label: Bools
     group: Ints
     """-1 where it is not known."""
     group_names: Sequence[str]
-    unit: Ints | None = None
-    """Rows of one unit, such as a person, are never on both sides of a split."""
+    split_key: Ints | None = None
+    """Rows with the same key, such as one person's, always fall in the same fold."""
     shows_group: bool = False
     """Whether the model may see the group when it predicts."""
 
@@ -62,16 +64,16 @@ class Examples:
         return len(self.label)
 
     def take(self, rows: Ints) -> Self:
-        unit = None if self.unit is None else self.unit[rows]
+        split_key = None if self.split_key is None else self.split_key[rows]
         x = self.x[torch.from_numpy(rows)]
-        return replace(self, x=x, label=self.label[rows], group=self.group[rows], unit=unit)
+        return replace(self, x=x, label=self.label[rows], group=self.group[rows], split_key=split_key)
 
     def batch(self) -> Batch:
         label, group = (torch.tensor(one, device=self.x.device) for one in (self.label, self.group))
         return Batch(self.x, label.float(), group.long())
 
 
-def check(examples: Examples, criterion: Criterion) -> None:
+def check_examples(examples: Examples, criterion: Criterion) -> None:
     """Refuse rows from which no classifier can be learnt, or no gap measured."""
     source, label, names = examples.source, examples.label, examples.group_names
     for kind, count in (("positive", label.sum()), ("negative", (~label).sum())):
@@ -102,21 +104,25 @@ def check(examples: Examples, criterion: Criterion) -> None:
 
 
 def fold_numbers(examples: Examples, folds: int, seed: int) -> Ints:
-    """Each row's fold. Rows are dealt out cell by cell, so that a small group reaches every fold."""
+    """Each row's fold. Stratified by group and label, so that a small group reaches every fold."""
     rng = np.random.default_rng(seed)
     cell = 2 * examples.group + examples.label
-    unit = np.arange(len(cell)) if examples.unit is None else np.unique(examples.unit, return_inverse=True)[1]
-    n_units = int(unit.max()) + 1
-    if n_units < folds:
+    key = (
+        np.arange(len(cell))
+        if examples.split_key is None
+        else np.unique(examples.split_key, return_inverse=True)[1]
+    )
+    n_keys = int(key.max()) + 1
+    if n_keys < folds:
         raise InputError(
-            f"{examples.source}: {folds} folds need {folds} values to split by, and there are {n_units}. "
+            f"{examples.source}: {folds} folds need {folds} values to split by, and there are {n_keys}. "
             "Check --split-by."
         )
-    unit_cell = np.empty(n_units, int)
-    unit_cell[unit] = cell
-    fold = np.empty(n_units, int)
-    fold[np.lexsort((rng.random(n_units), unit_cell))] = np.arange(n_units) % folds
-    return fold[unit]
+    key_cell = np.empty(n_keys, int)
+    key_cell[key] = cell
+    fold = np.empty(n_keys, int)
+    fold[np.lexsort((rng.random(n_keys), key_cell))] = np.arange(n_keys) % folds
+    return fold[key]
 
 
 def hold_out(examples: Examples, folds: int, seed: int, fold: int = 0) -> tuple[Examples, Examples]:

@@ -1,73 +1,59 @@
 """A trained classifier, and its folder: JSON and safetensors, with no pickle."""
 
+import math
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import orjson
 import safetensors.torch
 import torch
+from pydantic import ValidationError
 from torch import Tensor
 
 from recsys.arrays import Bools, Floats, Ints
-from recsys.classify.examples import Examples, Inputs
-from recsys.classify.networks import append_group, classifier_network
-from recsys.classify.reading import Target, open_table, read_groups
-from recsys.classify.rule import Rule, sigmoid
+from recsys.classify.examples import InputAdapter
+from recsys.classify.labels import Target, read_groups, same_value
+from recsys.classify.networks import DecisionRule, append_group, classifier_network, sigmoid
+from recsys.classify.schema import (
+    FORMAT,
+    StoredClassifier,
+    StoredImageInputs,
+    StoredTableInputs,
+    StoredTarget,
+)
 from recsys.classify.settings import RowSettings
 from recsys.errors import InputError
 from recsys.fairness.erasure import Erased
 from recsys.fairness.network import Network
 from recsys.files import replacing
-from recsys.io.columns import Column
 from recsys.io.tables import Table
 from recsys.metrics.criteria import Criterion
-from recsys.tabular.inputs import TableInputs
-from recsys.tabular.schema import same_value
 
-if TYPE_CHECKING:
-    from recsys.classify.training import Fitted  # It loads SciPy, which predicting does not need.
-
-FORMAT = 1
 DOCUMENT, REPORT = "model.json", "report.html"
 _WEIGHTS = "weights-*.safetensors"
+
+RestoreInputs = Callable[[StoredTableInputs | StoredImageInputs, Mapping[str, Tensor]], InputAdapter]
 
 
 @dataclass(frozen=True)
 class Classifier:
-    inputs: Inputs
-    rule: Rule
+    inputs: InputAdapter
+    rule: DecisionRule
     target: Target
     group_names: Sequence[str]
     criterion: Criterion
+    max_gaps: Sequence[float] | None = None
+    """The gap that training allowed each pair of groups. None if it set no limit, or did not record it."""
     takes_group: bool = False
-    """Whether x ends in the group's number."""
+    """Whether the networks have an input for the group, which is x's last column."""
     shows_group: bool = False
-    """Whether that is the table's, where it has one. Otherwise it is always "unknown"."""
+    """Whether that input is the row's own group. Otherwise it is always "unknown"."""
     columns: Sequence[str] = ()
     """The names that were given to a file without a header."""
-
-    @classmethod
-    def of(cls, fitted: "Fitted", examples: Examples, target: Target, columns: Sequence[str] = ()) -> Self:
-        return cls(
-            inputs=examples.inputs,
-            rule=fitted.rule,
-            target=target,
-            group_names=examples.group_names,
-            criterion=fitted.judge.criterion,
-            takes_group=fitted.takes_group,
-            shows_group=examples.shows_group,
-            columns=columns,
-        )
-
-    def open(self, path: Path, settings: RowSettings) -> Table:
-        """The label and the group are read if they are there."""
-        optional = [Column(one, required=False) for one in (self.target.label, *self.target.sensitive)]
-        settings = settings.model_copy(update={"columns": settings.columns or list(self.columns)})
-        return open_table(path, self.inputs.columns(settings) + optional, settings, self.target.label)
 
     def groups(self, table: Table) -> Ints:
         """-1 where the table gives none of the groups that the model was trained with."""
@@ -89,7 +75,7 @@ class Classifier:
         return sigmoid(logits), logits > self.rule.threshold
 
     def save(self, folder: Path, about: Mapping[str, Any], report: str) -> None:
-        """The document names its weights and is written last, so a reader finds one whole model."""
+        """model.json names the weights file and is written last, so a reader never finds half a model."""
         inputs, tensors = self.inputs.saved()
         tensors = {f"inputs.{name}": value for name, value in tensors.items()}
         tensors |= torch.nn.ModuleList(self.rule.networks).state_dict(prefix="networks.")
@@ -97,19 +83,26 @@ class Classifier:
             {name: one.cpu().contiguous().clone() for name, one in tensors.items()}
         )
         weights = _weights_name(content)
-        document = {
-            "format": FORMAT,
-            "weights": weights,
-            "target": asdict(self.target),
-            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
-            "networks": len(self.rule.networks),
-            "erased": isinstance(self.rule.networks[0], Erased),
-            "offsets": self.rule.offsets.tolist(),
-            "threshold_logit": self.rule.threshold,
-            "about": about,
-            "inputs": inputs,
-        }
-        text = orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+        target = self.target
+        document = StoredClassifier(
+            weights=weights,
+            target=StoredTarget(
+                label=target.label, positive=target.positive, sensitive=list(target.sensitive)
+            ),
+            group_names=list(self.group_names),
+            criterion=self.criterion,
+            max_gaps=None if self.max_gaps is None else list(self.max_gaps),
+            takes_group=self.takes_group,
+            shows_group=self.shows_group,
+            columns=list(self.columns),
+            networks=len(self.rule.networks),
+            erased=isinstance(self.rule.networks[0], Erased),
+            offsets=self.rule.offsets.tolist(),
+            threshold_logit=self.rule.threshold,
+            about=dict(about),
+            inputs=inputs,
+        )
+        text = orjson.dumps(document.model_dump(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
         for name, payload in ((weights, content), (REPORT, report.encode()), (DOCUMENT, text)):
             with replacing(folder / name) as draft:
                 draft.write_bytes(payload)
@@ -117,34 +110,33 @@ class Classifier:
             older.unlink()
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, restore_inputs: RestoreInputs) -> Self:
         if not (folder / DOCUMENT).is_file():
             raise InputError(f"{folder}: no {DOCUMENT} here. Give the folder that `faircda fit` wrote.")
         try:
-            document = orjson.loads((folder / DOCUMENT).read_bytes())
-            if document["format"] != FORMAT:
-                raise InputError(
-                    f"{folder}: model format {document['format']}, and this version reads {FORMAT}. "
-                    "Upgrade faircda."
-                )
-            content = (folder / Path(document["weights"]).name).read_bytes()
-            if _weights_name(content) != document["weights"]:
-                raise ValueError(f"{document['weights']} does not match its checksum")
+            stored = _read_document(folder)
+            content = (folder / Path(stored.weights).name).read_bytes()
+            if _weights_name(content) != stored.weights:
+                raise ValueError(f"{stored.weights} does not match its checksum")
             tensors = safetensors.torch.load(content)
-            inputs = _restored_inputs(document["inputs"], _under(tensors, "inputs."))
+            inputs = restore_inputs(stored.inputs, _under(tensors, "inputs."))
             networks = [
-                _restored_network(inputs, document, _under(tensors, f"networks.{number}."))
-                for number in range(document["networks"])
+                _restore_network(inputs, stored, _under(tensors, f"networks.{number}."))
+                for number in range(stored.networks)
             ]
-            rule = Rule(networks, np.array(document["offsets"], float), float(document["threshold_logit"]))
-            return cls(inputs, rule, Target(**document["target"]), *(document[one] for one in _PLAIN_FIELDS))
-        except InputError:
-            raise
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{folder}: the model is damaged ({error}). Copy it again, or refit.") from error
-
-
-_PLAIN_FIELDS = ("group_names", "criterion", "takes_group", "shows_group", "columns")
+        return cls(
+            inputs=inputs,
+            rule=DecisionRule(networks, np.array(stored.offsets), stored.threshold_logit),
+            target=Target(stored.target.label, stored.target.positive, stored.target.sensitive),
+            group_names=stored.group_names,
+            criterion=stored.criterion,
+            max_gaps=stored.max_gaps,
+            takes_group=stored.takes_group,
+            shows_group=stored.shows_group,
+            columns=stored.columns,
+        )
 
 
 def check_destination(folder: Path) -> None:
@@ -165,17 +157,27 @@ def _under(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
 
 
-def _restored_inputs(document: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Inputs:
-    if document["kind"] == "table":
-        return TableInputs.restored(document)
-    from recsys.vision.inputs import ImageInputs
+def _read_document(folder: Path) -> StoredClassifier:
+    document = orjson.loads((folder / DOCUMENT).read_bytes())
+    if document["format"] > FORMAT:
+        raise InputError(
+            f"{folder}: model format {document['format']}, and this version reads up to {FORMAT}. "
+            "Upgrade faircda."
+        )
+    # Format 1 recorded the limit only when --max-gap set it.
+    if document["format"] == 1 and (max_gap := document["about"]["settings"]["max_gap"]):
+        document["max_gaps"] = [max_gap] * math.comb(len(document["group_names"]), 2)
+    try:
+        return StoredClassifier.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{' '.join([DOCUMENT, *map(str, first['loc'])])}: {first['msg']}") from None
 
-    return ImageInputs.restored(document, tensors)
 
-
-def _restored_network(inputs: Inputs, document: Mapping[str, Any], weights: Mapping[str, Tensor]) -> Network:
-    encoder = inputs.blank_encoder(weights)
-    network = classifier_network(encoder, len(document["group_names"]), document["takes_group"])
-    network = Erased(network) if document["erased"] else network
+def _restore_network(
+    inputs: InputAdapter, stored: StoredClassifier, weights: Mapping[str, Tensor]
+) -> Network:
+    network = classifier_network(inputs.blank_encoder(weights), len(stored.group_names), stored.takes_group)
+    network = Erased(network) if stored.erased else network
     network.load_state_dict(weights)
     return network.to(inputs.device).eval()

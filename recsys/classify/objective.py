@@ -1,7 +1,7 @@
-"""Judging a classifier on validation rows: the trainer core's evaluator for tables and images.
+"""Evaluating a classifier on validation rows: the trainer core's evaluator for tables and images.
 
-A search that tries hundreds of rules would otherwise fit the noise of a few rows near the threshold. So
-it sees smoothed decisions, and aims one standard error inside the gap allowed.
+A search that tries hundreds of rules would fit the noise of the few rows near the threshold. So it sees
+smoothed decisions, and aims one standard error inside the gap allowed.
 """
 
 import math
@@ -15,8 +15,9 @@ import torch
 from torch import Tensor, nn
 
 from recsys.arrays import Bools, Floats, Ints
-from recsys.classify.rule import Outputs, Rule, sigmoid
+from recsys.classify.networks import DecisionRule, Outputs, sigmoid
 from recsys.classify.settings import TrainSettings
+from recsys.classify.thresholds import AcceptanceRange
 from recsys.fairness.network import Network, block_size
 from recsys.fairness.search import Trial
 from recsys.metrics.criteria import Criterion
@@ -24,30 +25,35 @@ from recsys.metrics.gaps import Cells, group_pairs
 
 DEFAULT_GAPS: dict[Criterion, float] = {"dp": 0.02, "opportunity": 0.02, "eo": 0.05}
 _SHARE_OF_EO = 0.25
-"""Of the unconstrained gap, what is allowed by default. Where groups' ROC curves differ, the last part of
-Δ_EO closes only by making the model worse for the group that it serves better."""
+"""The share of the unconstrained Δ_EO that is allowed by default. Where the groups' ROC curves differ, the
+last part of Δ_EO closes only by making the model worse for the group that it serves better."""
 _GAP_SCALE = 0.1
+"""A gap of this size is a slack of 1, the scale that the search expects."""
 _BINS = 1024
 _THRESHOLDS = 256
 
 
 @dataclass(frozen=True)
-class Validated:
+class ValidatedRule:
     """A rule, with each validation row's outputs from a network that did not train on it."""
 
-    rule: Rule
+    rule: DecisionRule
     outputs: Outputs
 
     @property
     def logits(self) -> Floats:
         return self.outputs.adjusted(self.rule.offsets)
 
+    @property
+    def decisions(self) -> Bools:
+        return self.logits > self.rule.threshold
+
     def at(self, threshold: float) -> Self:
         return replace(self, rule=replace(self.rule, threshold=threshold))
 
 
 class DecisionObjective:
-    """`x` is needed only to fold networks. A judge of several folds pools what their own judges folded."""
+    """Accuracy under a limit on each pair's gap. Without `x` it can only pool several folds' outputs."""
 
     def __init__(
         self,
@@ -60,6 +66,7 @@ class DecisionObjective:
     ) -> None:
         self.label, self.group, self.n_groups, self.x = label, group, n_groups, x
         self.criterion, self._matches_base_rate = settings.criterion, settings.threshold == "base-rate"
+        self.acceptance = AcceptanceRange.of(settings.threshold, float(label.mean()))
         self._cell = 2 * (group + 1) + label
         self._count = self._by_cell(np.ones(len(label)))
         self._encoded: WeakKeyDictionary[nn.Module, list[Tensor]] = WeakKeyDictionary()
@@ -67,63 +74,66 @@ class DecisionObjective:
         """For each pair of groups, about the standard error of its gap."""
         share = _SHARE_OF_EO if self.criterion == "eo" else 0
         self.limits = np.maximum(2 * self.noise, max(DEFAULT_GAPS[self.criterion], share * unconstrained_gap))
-        """For each pair, the gap allowed. To ask for less than the noise costs accuracy for nothing."""
+        """For each pair, the gap allowed. A limit below the noise would cost accuracy and prove nothing."""
         if settings.max_gap is not None:
             self.limits = np.full_like(self.noise, settings.max_gap)
         self._aims = np.maximum(self.limits - self.noise, self.limits / 2)
 
     @torch.no_grad()
-    def fold(self, network: Network) -> Validated:
+    def fold(self, network: Network) -> ValidatedRule:
         """The network as it is, at its best threshold whatever the gap."""
         if self.x is None:
-            raise TypeError("this judge has no inputs")
+            raise TypeError("this objective has no inputs")
         if network.eval().h not in self._encoded:
             self._encoded[network.h] = [network.h(block) for block in self.x.split(block_size(self.x))]
         outputs = Outputs.of(network, *network.split(torch.cat(self._encoded[network.h])))
         return self._unadjusted([network], outputs)
 
-    def pool(self, folds: Sequence[Validated]) -> Validated:
-        logit, chances = zip(*((one.outputs.logit, one.outputs.chances) for one in folds), strict=True)
+    def pool(self, folds: Sequence[ValidatedRule]) -> ValidatedRule:
+        logit, group_probabilities = zip(
+            *((one.outputs.logit, one.outputs.group_probabilities) for one in folds), strict=True
+        )
         networks = [network for one in folds for network in one.rule.networks]
-        return self._unadjusted(networks, Outputs(np.concatenate(logit), np.concatenate(chances)))
+        return self._unadjusted(networks, Outputs(np.concatenate(logit), np.concatenate(group_probabilities)))
 
-    def judge(self, model: Validated) -> Trial:
+    def judge(self, model: ValidatedRule) -> Trial:
         margin = model.logits - model.rule.threshold
         soft, hard = self._by_cell(sigmoid(margin / self._bandwidth(margin))), self._by_cell(margin > 0)
-        figures = {"accuracy": self._accuracy(hard), "gap": self._cells(hard).gap(self.criterion)}
-        return Trial(self._accuracy(soft), self._slacks(soft, hard), np.empty(0), figures)
+        metrics = {"accuracy": self._accuracy(hard), "gap": self._cells(hard).gap(self.criterion)}
+        return Trial(self._accuracy(soft), self._slacks(soft, hard), np.empty(0), metrics)
 
-    def coefficients(self, model: Validated) -> tuple[Floats, Callable[[Floats], Validated]]:
+    def coefficients(self, model: ValidatedRule) -> tuple[Floats, Callable[[Floats], ValidatedRule]]:
         """An offset for each group but the largest, then the threshold. Each starts from the model's own."""
-        logits, chances = model.logits, model.outputs.chances
+        logits, group_probabilities = model.logits, model.outputs.group_probabilities
         free = np.delete(np.arange(self.n_groups), self._count[1:].sum(axis=1).argmax())
         # 1 moves a typical row's logit by about 1, however poorly the groups can be told apart.
-        scale = 1 / np.maximum(chances.std(axis=0)[free], 0.02)
-        deciding = chances[np.argsort(np.abs(logits - model.rule.threshold))[: len(logits) // 5 + 1]].mean(
-            axis=0
-        )
+        scale = 1 / np.maximum(group_probabilities.std(axis=0)[free], 0.02)
+        # The threshold moves with the offsets, so that about as many rows stay accepted.
+        near_threshold = group_probabilities[
+            np.argsort(np.abs(logits - model.rule.threshold))[: len(logits) // 5 + 1]
+        ].mean(axis=0)
 
-        def model_at(values: Floats) -> Validated:
+        def model_at(values: Floats) -> ValidatedRule:
             change = np.zeros(self.n_groups)
             change[free] = scale * values[: len(free)]
             moved = replace(model, rule=replace(model.rule, offsets=model.rule.offsets + change))
-            if self._matches_base_rate:
-                return moved.at(self.base_rate_threshold(moved.logits))
-            return moved.at(model.rule.threshold + float(deciding @ change + values[-1]))
+            shift = 0 if self._matches_base_rate else values[-1]
+            threshold = model.rule.threshold + float(near_threshold @ change + shift)
+            return moved.at(self.acceptance.clip(threshold, moved.logits))
 
         return np.zeros(len(free) + (not self._matches_base_rate)), model_at
 
-    def within_gap(self, model: Validated) -> Validated:
-        """At the most accurate threshold that meets the budget."""
+    def within_gap(self, model: ValidatedRule) -> ValidatedRule:
+        """The model at the most accurate threshold that meets every pair's limit, if there is one."""
         return model.at(self._threshold(model.logits, fair=True))
 
-    def _unadjusted(self, networks: Sequence[Network], outputs: Outputs) -> Validated:
+    def _unadjusted(self, networks: Sequence[Network], outputs: Outputs) -> ValidatedRule:
         threshold = self._threshold(outputs.logit, fair=False)
-        return Validated(Rule(networks, np.zeros(self.n_groups), threshold), outputs)
+        return ValidatedRule(DecisionRule(networks, np.zeros(self.n_groups), threshold), outputs)
 
     def _threshold(self, logits: Floats, fair: bool) -> float:
         if self._matches_base_rate:
-            return self.base_rate_threshold(logits)
+            return self.acceptance.clip(0, logits)
         width = self._bandwidth(logits)
         low, high = logits.min() - 8 * width, logits.max() + 8 * width
         edges = np.linspace(low, high, _BINS + 1)
@@ -138,14 +148,10 @@ class DecisionObjective:
             for decided in (sigmoid(margins / width), margins > 0)
         )
         best_first = np.argsort([-self._accuracy(one) for one in soft], kind="stable")
-        # The bins blur the figures a little, so a threshold must clear the budget by a little.
-        allowed = (
-            one for one in best_first if not fair or (self._slacks(soft[one], hard[one]) > 0.002).all()
-        )
-        return float(thresholds[next(allowed, best_first[0])])
-
-    def base_rate_threshold(self, logits: Floats) -> float:
-        return float(np.quantile(logits, 1 - self.label.mean()))
+        in_range = (one for one in best_first if self.acceptance.holds(hard[one].sum() / len(logits)))
+        # Binning blurs the gaps a little, so a threshold must clear the limit by a little.
+        allowed = (one for one in in_range if fair and (self._slacks(soft[one], hard[one]) > 0.002).all())
+        return self.acceptance.clip(float(thresholds[next(allowed, best_first[0])]), logits)
 
     def _by_cell(self, values: Floats | Bools) -> Floats:
         """Sums by [group, label]. The rows without a group come first."""
@@ -164,7 +170,7 @@ class DecisionObjective:
         return np.concatenate([(self._aims[:, None] - signed).ravel(), self.limits - actual]) / _GAP_SCALE
 
     def _noise(self) -> Floats:
-        """The share of positives accepted could be a half; of other rows, it is near the base rate."""
+        """Binomial errors. The true positive rate is taken as 0.5, and the other rates as the base rate."""
         negatives, positives = np.maximum(self._count[1:], 1).T
         spread = self.label.var()
         variance = {

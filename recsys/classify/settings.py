@@ -11,6 +11,8 @@ from recsys.io.settings import TableSettings
 from recsys.metrics.criteria import Criterion
 from recsys.settings import HomeSettings
 
+ThresholdRule = Literal["auto", "accuracy", "base-rate"]
+
 
 class RowSettings(TableSettings, HomeSettings):
     """What is needed to read rows for a trained model."""
@@ -58,8 +60,11 @@ class TrainSettings(AdversarySettings):
         description="the largest gap in decisions (default: 0.02; for eo, 0.05 or a quarter of the "
         "unconstrained gap; more for a group too small to show so little; none for erm)",
     )
-    threshold: Literal["accuracy", "base-rate"] = Field(
-        default="accuracy", description="be most accurate within the gap, or accept as many as are positive"
+    threshold: ThresholdRule = Field(
+        default="auto",
+        description="auto: the most accurate that predicts each class at least two thirds as often as it "
+        "occurs; accuracy: the most accurate, even if it accepts nobody; base-rate: accept as many rows as "
+        "are positive",
     )
     folds: int | None = Field(
         default=None,

@@ -12,11 +12,10 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from recsys.arrays import Floats
 from recsys.classify.examples import Examples
-from recsys.classify.model import Classifier
-from recsys.classify.reading import Target, read_groups
-from recsys.classify.report import validation_figures, verdict
-from recsys.classify.rule import sigmoid
-from recsys.classify.settings import FitSettings, RowSettings
+from recsys.classify.labels import Target, read_groups
+from recsys.classify.networks import sigmoid
+from recsys.classify.report import validation_metrics, verdict
+from recsys.classify.settings import FitSettings, RowSettings, ThresholdRule
 from recsys.classify.training import train
 from recsys.errors import InputError
 from recsys.fairness.methods.names import MethodName
@@ -31,7 +30,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # s
 
     X may hold text and missing values. A pandas `category` column is read as categories even if they are
     numbers. The larger of the two classes is the positive one. After `fit`, `validation_` holds the
-    figures on validation rows.
+    metrics on validation rows.
     """
 
     def __init__(
@@ -41,7 +40,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # s
         method: MethodName = "fair-cda",
         max_gap: float | None = None,
         strength: float | None = None,
-        threshold: str = "accuracy",
+        threshold: ThresholdRule = "auto",
         folds: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -70,12 +69,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # s
             fitted = train(examples, settings)
         except InputError as error:
             raise ValueError(str(error)) from None
-        text, good = verdict(fitted)
+        text, good = verdict(fitted, names)
         if not good:
             log.warning("%s", text)
         self.classes_ = classes
-        self.classifier_ = Classifier.of(fitted, examples, Target("y", str(classes[1]), columns))
-        self.validation_ = validation_figures(fitted, fitted.chosen.model)
+        self.classifier_ = fitted.classifier(examples, Target("y", str(classes[1]), columns))
+        self.validation_ = validation_metrics(fitted, fitted.chosen.model)
         return self
 
     def decision_function(self, X: Any) -> Floats:

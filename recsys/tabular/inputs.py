@@ -1,21 +1,22 @@
 """A table's columns as the inputs of a classifier."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recsys.classify.schema import StoredFeature, StoredTableInputs
 from recsys.classify.settings import RowSettings
 from recsys.errors import InputError
 from recsys.fairness.task import Batch
 from recsys.io.columns import Column, quoted
 from recsys.io.tables import Table
 from recsys.progress import log
-from recsys.tabular.encoder import Columns, fit_basis
-from recsys.tabular.schema import Feature, infer
+from recsys.tabular.encoder import ColumnEncoder, fit_basis
+from recsys.tabular.features import Feature, infer
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class TableInputs:
         categorical: Collection[str] = (),
         date_order: str | None = None,
     ) -> Self:
-        """In the order of their names, so that the order in a file changes no result."""
+        """Features are sorted by name, so that the order of a file's columns changes no result."""
         found = {name: infer(table, name, categorical, date_order) for name in sorted(names)}
         features = [feature for feature in found.values() if feature]
         for kind in dict.fromkeys(feature.kind for feature in features):
@@ -45,11 +46,17 @@ class TableInputs:
         return cls(features)
 
     @classmethod
-    def restored(cls, document: Mapping[str, Any]) -> Self:
-        return cls([Feature(**one) for one in document["features"]])
+    def restored(cls, stored: StoredTableInputs) -> Self:
+        return cls(
+            [Feature(one.name, one.kind, one.values, one.centre, one.scale) for one in stored.features]
+        )
 
-    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        return {"kind": "table", "features": [asdict(one) for one in self.features]}, {}
+    def saved(self) -> tuple[StoredTableInputs, dict[str, Tensor]]:
+        features = [
+            StoredFeature(name=one.name, kind=one.kind, values=one.values, centre=one.centre, scale=one.scale)
+            for one in self.features
+        ]
+        return StoredTableInputs(features=features), {}
 
     @property
     def device(self) -> torch.device:
@@ -75,11 +82,11 @@ class TableInputs:
 
     def encoders(self, rows: Batch) -> Callable[[], nn.Sequential]:
         basis = fit_basis(self.features, rows.x, rows.label)
-        return lambda: nn.Sequential(Columns(self.features, basis))
+        return lambda: nn.Sequential(ColumnEncoder(self.features, basis))
 
     def blank_encoder(self, weights: Mapping[str, Tensor]) -> nn.Sequential:
         basis = next(value for name, value in weights.items() if name.endswith(".basis"))
-        return nn.Sequential(Columns(self.features, basis))
+        return nn.Sequential(ColumnEncoder(self.features, basis))
 
     def plan(self, n_rows: int) -> None:
         return None

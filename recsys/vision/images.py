@@ -16,7 +16,7 @@ from recsys.vision.layout import IMAGE, image_paths
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 
 
-class Images:
+class ImageFiles:
     def __init__(self, table: Table, settings: RowSettings, side: int) -> None:
         self.table, self.side = table, side
         self.paths = image_paths(table, settings.images)

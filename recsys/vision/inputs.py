@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from recsys.classify.networks import WIDTH
+from recsys.classify.schema import StoredImageInputs
 from recsys.classify.settings import ExampleSettings, RowSettings
 from recsys.errors import InputError
 from recsys.fairness.task import Batch, Plan
@@ -18,9 +19,8 @@ from recsys.progress import track
 from recsys.vision.layout import image_column
 
 try:
-    from recsys.vision.backbone import Backbone, Pixels
-    from recsys.vision.features import CACHE, image_features
-    from recsys.vision.images import Images
+    from recsys.vision.backbone import CACHE, NormalisePixels, ResNetFeatures, image_features
+    from recsys.vision.images import ImageFiles
 except ModuleNotFoundError as error:
     raise InputError(f"Images need {error.name}, which is not installed. Install faircda[vision].") from None
 
@@ -46,35 +46,30 @@ class _Standardised(nn.Linear):
 
 @dataclass(frozen=True)
 class ImageInputs:
-    backbone: Backbone
+    backbone: ResNetFeatures
     side: int
     epochs: float | None = None
     """Of fine-tuning. None keeps the backbone frozen."""
     fills_cache: bool = False
-    """A saved model only reads it, so that predicting leaves nothing behind."""
+    """Only `fit` writes the feature cache. A saved model reads it, so predicting leaves no file behind."""
 
     @classmethod
     def opened(cls, settings: ExampleSettings) -> Self:
-        backbone = Backbone.pretrained(settings.backbone).to(_best_device())
+        backbone = ResNetFeatures.pretrained(settings.backbone).to(_best_device())
         epochs = settings.fine_tune_epochs if settings.fine_tune else None
         return cls(backbone, settings.image_size, epochs, fills_cache=True)
 
     @classmethod
-    def restored(cls, document: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        backbone = Backbone.blank(document["backbone"])
-        if document["epochs"] is None:
+    def restored(cls, stored: StoredImageInputs, tensors: Mapping[str, Tensor]) -> Self:
+        backbone = ResNetFeatures.blank(stored.backbone)
+        if stored.epochs is None:
             backbone.load_state_dict(tensors)
-        return cls(backbone.to(_best_device()), document["side"], document["epochs"])
+        return cls(backbone.to(_best_device()), stored.side, stored.epochs)
 
-    def saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """A model holds its backbone, so predicting downloads nothing. A tuned one is in the network."""
-        document = {
-            "kind": "images",
-            "backbone": self.backbone.shape,
-            "side": self.side,
-            "epochs": self.epochs,
-        }
-        return document, self.backbone.state_dict() if self.epochs is None else {}
+    def saved(self) -> tuple[StoredImageInputs, dict[str, Tensor]]:
+        """A frozen backbone is saved here, so predicting downloads nothing. A tuned one is in the network."""
+        stored = StoredImageInputs(backbone=self.backbone.shape, side=self.side, epochs=self.epochs)
+        return stored, self.backbone.state_dict() if self.epochs is None else {}
 
     @property
     def device(self) -> torch.device:
@@ -84,7 +79,7 @@ class ImageInputs:
         return [image_column(settings)]
 
     def encode(self, table: Table, settings: RowSettings) -> Tensor:
-        images = Images(table, settings, self.side)
+        images = ImageFiles(table, settings, self.side)
         if self.epochs is None:
             return image_features(self.backbone, images, settings.home / CACHE, fill=self.fills_cache)
         if (size := 3 * self.side**2 * len(images)) > MAX_PIXEL_BYTES:
@@ -101,7 +96,7 @@ class ImageInputs:
         """x, as a differentiable function of the pixels."""
         if self.epochs is not None:
             return pixels.to(self.device)
-        features: Tensor = self.backbone(Pixels()(pixels.to(_best_device())))
+        features: Tensor = self.backbone(NormalisePixels()(pixels.to(_best_device())))
         return features.cpu()
 
     def encoders(self, rows: Batch) -> Callable[[], nn.Sequential]:
@@ -121,7 +116,9 @@ class ImageInputs:
         return Plan(max(2, round(self.epochs * n_rows / _TUNING_BATCH)), _TUNING_RATE, _TUNING_BATCH, 0.05)
 
     def _tunable(self) -> nn.Sequential:
-        return nn.Sequential(Pixels(), copy.deepcopy(self.backbone), nn.Linear(self.backbone.width, WIDTH))
+        return nn.Sequential(
+            NormalisePixels(), copy.deepcopy(self.backbone), nn.Linear(self.backbone.width, WIDTH)
+        )
 
 
 def _best_device() -> torch.device:

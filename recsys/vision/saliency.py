@@ -15,7 +15,7 @@ from recsys.classify.settings import RowSettings
 from recsys.fairness.network import classify
 from recsys.io.tables import Table
 from recsys.report.document import Picture, Section
-from recsys.vision.images import Images
+from recsys.vision.images import ImageFiles
 from recsys.vision.inputs import ImageInputs
 from recsys.vision.layout import IMAGE
 
@@ -30,7 +30,7 @@ def saliency(classifier: Classifier, pixels: Tensor) -> tuple[Tensor, Tensor]:
     of_group, of_label = [], []
     for network in classifier.rule.networks:
         z_y, z_a = network.features(x)
-        # The likeliest group's chance rounds to 1 and loses its gradient. The others' sum keeps it.
+        # The likeliest group's probability rounds to 1 and has no gradient, so use the sum of the others.
         of_group.append(network.group_chances(z_a).sort(dim=1).values[:, :-1].sum())
         of_label.append(classify(network.g, z_y, z_a.detach()).sum())
     sensitive, other = (
@@ -41,7 +41,7 @@ def saliency(classifier: Classifier, pixels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _smoothed(gradient: Tensor) -> Tensor:
-    """A ResNet's strides make single pixels' gradients a speckle."""
+    """Blurred, because a ResNet's strides make the raw gradient speckled."""
     size, reach = gradient.abs().sum(dim=1, keepdim=True), gradient.shape[-1] // 32
     for _ in range(2):
         size = F.avg_pool2d(size, 2 * reach + 1, stride=1, padding=reach, count_include_pad=False)
@@ -64,14 +64,14 @@ def saliency_section(
 ) -> Section:
     if not isinstance(classifier.inputs, ImageInputs):
         raise TypeError("only images have pixels")
-    pixels = Images(table, settings, classifier.inputs.side).pixels(rows)
+    pixels = ImageFiles(table, settings, classifier.inputs.side).pixels(rows)
     names = table.text(IMAGE)
     pictures = [
         Picture(names[row].as_py(), strip(maps, image))
         for row, image, *maps in zip(rows, pixels, *saliency(classifier, pixels), strict=True)
     ]
     how = (
-        "The HTML report shows, from the left: the image, the pixels that the sensitive features depend on, "
-        "and those of the rest."
+        "Each strip of the HTML report shows, from the left: the image, the pixels from which the model "
+        "reads the group, and those from which it reads the label. Brighter pixels matter more."
     )
     return Section("Saliency", [how, *pictures])

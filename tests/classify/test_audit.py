@@ -1,8 +1,10 @@
 import re
 
+import numpy as np
 import pytest
+from fairlearn.metrics import demographic_parity_difference
 
-from tests.classify.planted import FIT, applicants
+from tests.classify.planted import FIT, QUICK, applicants
 
 
 def changed(text):
@@ -39,3 +41,29 @@ def test_the_frontier_shows_fair_cda_fairer_than_erm(faircda, applications, tmp_
     assert fair[3] < erm[3] / 2
     assert fair[0] > erm[0] - 0.06
     assert "<svg" in (tmp_path / "f.html").read_text()
+
+
+def test_the_audit_holds_the_gap_on_a_table_against_the_models_limit(faircda, predict, fair_model, tmp_path):
+    def audit(rows):
+        decision = predict(fair_model, rows).decision
+        return faircda("audit", fair_model, tmp_path / "new.csv"), decision
+
+    rows = applicants(3000, seed=4)
+    drifted = rows.assign(skill=rows.skill + (rows.sex == "m")).drop(columns="hired")
+    text, decision = audit(drifted)
+    gap = demographic_parity_difference(decision, decision, sensitive_features=drifted.sex)
+    assert re.search(rf"is {gap:.3f} ± 0\.03\d, NOT within the 0\.028 allowed\. That is beyond noise", text)
+    assert "beyond noise" not in audit(rows)[0]
+    assert 'It needs the columns "sex"' in audit(rows.drop(columns="sex"))[0]
+
+
+def test_a_group_that_the_model_cannot_tell_apart_is_hardly_pushed(faircda, fit, tmp_path):
+    rows = applicants(4000)
+    rows.loc[np.arange(4000) % 20 == 0, "sex"] = "x"
+    model = fit(rows, *FIT, *QUICK, "--criterion", "dp")
+    text = faircda("audit", model, tmp_path / "fit.csv", "--budget", 1)
+    found = re.findall(r"(?m)^(\w) +1 +([\d.]+)% → ([\d.]+)% .* ([\d.]+)% *$", text)
+    before, after, flipped = ({row[0]: float(row[column]) for row in found} for column in (1, 2, 3))
+    assert before["f"] > 80 > 20 > after["f"]
+    assert abs(before["x"] - after["x"]) < 1
+    assert flipped["x"] < 3 < 10 < flipped["f"]

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -59,14 +60,55 @@ def test_a_looser_gap_is_spent_on_accuracy(fit, predict, fair_model):
     assert accuracy > gap_and_accuracy(predict(fair_model, NEW))[1] + 0.01
 
 
-def test_only_a_users_own_gap_is_bought_by_refusing_nearly_everyone(fit, predict):
-    options = (*FIT, *QUICK, "--criterion", "dp", "--method", "gap-reg")
+def test_a_gap_is_met_by_refusing_nearly_everyone_only_when_that_is_asked_for(fit, predict):
+    options = (*FIT, *QUICK, "--criterion", "dp", "--method", "gap-reg", "--max-gap", "0.02")
     model = fit(applicants(5000), *options)
     assert "NOT within" in (model / "report.html").read_text()
     assert gap_and_accuracy(predict(model, NEW))[1] > 0.82
-    model = fit(applicants(5000), *options, "--max-gap", "0.02")
-    assert "for a model that decides more" in (model / "report.html").read_text()
+    model = fit(applicants(5000), *options, "--threshold", "accuracy")
+    assert "nearly the same decision for everyone" in (model / "report.html").read_text()
     assert gap_and_accuracy(predict(model, NEW))[0] < 0.03
+
+
+@pytest.mark.parametrize("rare", ["yes", "no"])
+def test_a_rare_class_is_predicted_though_ignoring_it_is_more_accurate(fit, predict, rare):
+    def weak_signal(n, seed):
+        rows, common = applicants(n, seed), {"yes": "no", "no": "yes"}[rare]
+        noise = np.random.default_rng([seed, 1]).logistic(size=n)
+        return rows.assign(
+            hired=np.where(0.9 * rows.skill + 0.5 * (rows.sex == "m") + noise > 3.5, rare, common)
+        )
+
+    new = weak_signal(20_000, 1)
+    scores = predict(fit(weak_signal(5000, 0), *FIT, "--criterion", "dp", "--folds", "2"), new)
+    predicted, actual = scores.decision == (rare == "yes"), new.hired == rare
+    assert 0.5 < predicted.mean() / actual.mean() < 1
+    assert actual[predicted].mean() > 3 * actual.mean()
+    assert gap_and_accuracy(scores, new)[0] < 0.03
+
+
+def test_with_several_groups_the_verdict_names_the_pair_that_breaks_its_own_limit(faircda, tmp_path):
+    rows = applicants(4000)
+    rows["hired"] = rows.hired.mask((rows.sex == "f") & (rows.index % 2 == 0) & (rows.skill > -0.3), "yes")
+    # So small a group is allowed a gap larger than the one between the two large groups.
+    rows.loc[:9, "sex"] = "x"
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    options = (
+        "--criterion",
+        "dp",
+        "--method",
+        "gap-reg",
+        "--threshold",
+        "base-rate",
+        *QUICK[2:],
+        "--folds",
+        2,
+    )
+    text = faircda("fit", path, *FIT, *options, "--out", tmp_path / "model")
+    found = re.search(r'between "f" and "m" is ([\d.]+) ± [\d.]+, NOT within the ([\d.]+) allowed for', text)
+    limits = json.loads((tmp_path / "model" / "model.json").read_text())["max_gaps"]
+    assert float(found[2]) == pytest.approx(limits[0], abs=0.001)
+    assert limits[0] < float(found[1]) < max(limits)
 
 
 def test_the_threshold_can_match_the_base_rate(fit, predict):

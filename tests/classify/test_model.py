@@ -8,13 +8,14 @@ import pytest
 
 from tests.classify.planted import FIT, QUICK, applicants
 
-FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "classifier-1"
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 NEW = applicants(300, seed=2)
 
 
-def test_a_format_1_model_still_predicts_what_it_did(predict):
-    expected = pd.read_csv(FORMAT_1 / "expected.csv")
-    scores = predict(FORMAT_1, expected.drop(columns=["score", "decision"]))
+@pytest.mark.parametrize("name", ["classifier-1", "classifier-2"])
+def test_a_stored_model_still_predicts_what_it_did(predict, name):
+    expected = pd.read_csv(FIXTURES / name / "expected.csv")
+    scores = predict(FIXTURES / name, expected.drop(columns=["score", "decision"]))
     np.testing.assert_allclose(scores.score, expected.score, atol=1e-5)
     assert scores.decision.tolist() == expected.decision.tolist()
 
@@ -68,7 +69,8 @@ def test_other_files_are_never_replaced(faircda, fit, fair_model, applications, 
     [
         ("weights-*", lambda content: content[:-9], "does not match its checksum"),
         ("model.json", lambda content: content[:50], "damaged"),
-        ("model.json", lambda content: json.dumps(json.loads(content) | {"format": 2}).encode(), "Upgrade"),
+        ("model.json", lambda content: json.dumps(json.loads(content) | {"format": 3}).encode(), "Upgrade"),
+        ("model.json", lambda content: content.replace(b'"offsets"', b'"other"'), "offsets: Field required"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(predict, fair_model, tmp_path, file, change, message):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jobs.studies.adult import adult_examples, twin_rows
-from jobs.studies.frontiers import fairest
+from jobs.studies.comparison import fairest
 from recsys.fairness.frontier import ABLATION, Point
 
 ROW = "{}, {}, {}, 9th, 5, Divorced, Sales, {}, Other, {}, 0, 0, 30, Peru, {}\n"

@@ -9,9 +9,9 @@ from recsys.errors import InputError
 from recsys.fairness.task import Batch
 from recsys.io.tables import table_of
 from recsys.tabular.adult import adult_columns
-from recsys.tabular.bins import label_cuts
+from recsys.tabular.encoder import label_cuts
+from recsys.tabular.features import infer
 from recsys.tabular.inputs import TableInputs
-from recsys.tabular.schema import infer
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Drawn pictures in CelebA's layout: the label lights the top left corner, the group the bottom right."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,11 @@ pytest.importorskip("transformers")
 from PIL import Image
 from transformers import ResNetConfig, ResNetModel
 
-from recsys.classify.model import Classifier
-from recsys.classify.reading import read_examples
+from recsys.classifier import load_classifier, read_examples, read_rows
 from recsys.classify.settings import ExampleSettings, RowSettings
 from recsys.io.tables import table_of
-from recsys.vision.backbone import Backbone
-from recsys.vision.images import Images
+from recsys.vision.backbone import ResNetFeatures
+from recsys.vision.images import ImageFiles
 from recsys.vision.saliency import saliency
 
 N, SIDE = 240, 64
@@ -74,7 +74,7 @@ def test_frozen_features_are_cached_and_the_model_holds_its_backbone(
     fit(folder=folder)
     first = next((tmp_path / "model").glob("weights-*")).name
     with monkeypatch.context() as patch:
-        patch.delattr(Backbone, "forward")
+        patch.delattr(ResNetFeatures, "forward")
         fit(folder=folder)
     assert (tmp_path / "model" / first).exists()
     shutil.rmtree(folder)
@@ -92,7 +92,7 @@ def test_predict_reads_the_cache_for_the_same_scores_and_makes_none(
     fit("--strength", 0)
     computed = scores(tmp_path / "absent")
     assert not (tmp_path / "absent").exists()
-    monkeypatch.delattr(Backbone, "forward")
+    monkeypatch.delattr(ResNetFeatures, "forward")
     assert scores(tmp_path) == computed
 
 
@@ -110,24 +110,24 @@ def test_a_changed_image_is_not_served_from_the_cache_and_people_are_read(faces,
     shutil.copy(folder / "img_align_celeba" / "000009.jpg", folder / "img_align_celeba" / "000000.jpg")
     after, _ = read_examples(folder / "list_attr_celeba.txt", settings)
     assert torch.equal(after.x[0], before.x[9])
-    assert (before.unit[::4] == before.unit.reshape(-1, 4).T).all()
-    assert len(set(before.unit)) == N // 4
+    assert (before.split_key[::4] == before.split_key.reshape(-1, 4).T).all()
+    assert len(set(before.split_key)) == N // 4
 
 
 def test_fine_tuning_changes_the_backbone(fit, accuracy, faces, tmp_path):
     fit("--fine-tune", "--fine-tune-epochs", 12)
     assert accuracy() > 0.9
-    tuned = Classifier.load(tmp_path / "model").rule.networks[0].h[1]
+    tuned = load_classifier(tmp_path / "model").rule.networks[0].h[1]
     assert not torch.equal(
-        next(tuned.parameters()), next(Backbone.pretrained(str(faces / "resnet")).parameters())
+        next(tuned.parameters()), next(ResNetFeatures.pretrained(str(faces / "resnet")).parameters())
     )
 
 
 def test_saliency_finds_each_corner(fit, faircda, faces, tmp_path):
     fit()
-    classifier, settings = Classifier.load(tmp_path / "model"), RowSettings(images=faces)
-    table = classifier.open(faces / "list_attr_celeba.txt", settings)
-    sensitive, other = saliency(classifier, Images(table, settings, SIDE).pixels(range(16)))
+    classifier, settings = load_classifier(tmp_path / "model"), RowSettings(images=faces)
+    table = read_rows(classifier, faces / "list_attr_celeba.txt", settings)
+    sensitive, other = saliency(classifier, ImageFiles(table, settings, SIDE).pixels(range(16)))
     assert sensitive[:, 32:, 32:].mean() > 1.2 * sensitive[:, :32, :32].mean()
     assert other[:, :32, :32].mean() > 1.2 * other[:, 32:, 32:].mean()
     page = tmp_path / "audit.html"
@@ -151,6 +151,15 @@ def test_a_bad_image_is_named_with_its_line(fit, faces, tmp_path, spoil, message
     assert message in text
 
 
+def test_a_format_1_model_still_predicts_what_it_did(faircda, tmp_path):
+    model = Path(__file__).parent.parent / "fixtures" / "image-classifier-1"
+    where = ("--images", model, "--home", tmp_path, "--out", tmp_path / "scores.csv")
+    faircda("predict", model, model / "expected.csv", *where)
+    expected, scores = pd.read_csv(model / "expected.csv"), pd.read_csv(tmp_path / "scores.csv")
+    np.testing.assert_allclose(scores.score, expected.score, atol=2e-3)
+    assert scores.decision.tolist() == expected.decision.tolist()
+
+
 def test_a_folder_without_a_resnet_is_refused(fit, tmp_path):
     assert "no ResNet in that folder" in fit("--backbone", tmp_path, code=2)
 
@@ -163,4 +172,4 @@ def test_images_of_any_kind_come_out_upright_and_in_colour(tmp_path):
     (exif := Image.Exif())[0x0112] = 3
     Image.fromarray(pixels[::-1]).save(tmp_path / "c.png", exif=exif)
     table = table_of("", {"image": ["a.png", "b.png", "c.png"]})
-    assert (Images(table, RowSettings(images=tmp_path), 32).pixels(range(3)).numpy() == pixels).all()
+    assert (ImageFiles(table, RowSettings(images=tmp_path), 32).pixels(range(3)).numpy() == pixels).all()

@@ -1,10 +1,10 @@
-"""A study's frontier: the paper's plot, ours, and each method's fairest point."""
+"""What the studies share: methods compared on the paper's plot, on ours, and at each one's fairest point."""
 
 from collections.abc import Sequence
 
 from recsys.classify.examples import Examples
 from recsys.classify.frontier import frontier_points
-from recsys.classify.metrics import figure_names
+from recsys.classify.metrics import metric_headings
 from recsys.classify.settings import TrainSettings
 from recsys.fairness.frontier import ABLATION, Point
 from recsys.fairness.methods.names import MethodName
@@ -14,7 +14,7 @@ from recsys.report.frontier import Axes, frontier_sections
 
 COMPARED: tuple[MethodName, ...] = ("fair-cda", "fair-cda-paper", "gap-reg", "adv-debias", "fair-mixup")
 CRITERIA: tuple[Criterion, ...] = ("dp", "eo")
-_COST = 0.05
+_MAX_ACCURACY_LOSS = 0.05
 
 
 def frontier_study(
@@ -23,11 +23,14 @@ def frontier_study(
     """`quality` is the figure that the paper plots against the raw gap."""
     sections = []
     for criterion in CRITERIA:
-        points = frontier_points(examples, TrainSettings(criterion=criterion), ("erm", *methods), seeds)
-        names, heading = figure_names(criterion), f"{title}, {GAP_NAMES[criterion]}"
+        # The papers report accuracy with no floor on how many rows are accepted.
+        points = frontier_points(
+            examples, TrainSettings(criterion=criterion, threshold="accuracy"), ("erm", *methods), seeds
+        )
+        names, heading = metric_headings(criterion), f"{title}, {GAP_NAMES[criterion]}"
         papers, *_ = frontier_sections(points, Axes(names, quality, [f"raw {criterion}"]))
         ours, steps, every = frontier_sections(points, Axes(names, "accuracy", [f"decision {criterion}"]))
-        note = f"Each method's fairest decisions that cost at most {_COST} of accuracy:"
+        note = f"Each method's fairest decisions that cost at most {_MAX_ACCURACY_LOSS} of accuracy:"
         table = point_table(fairest(points, f"decision {criterion}"), names, "method, setting")
         sections += [
             Section(heading, [*papers.parts, *ours.parts, note, table]),
@@ -37,8 +40,8 @@ def frontier_study(
 
 
 def fairest(points: Sequence[Point], gap: str) -> list[Point]:
-    """The first point is the baseline."""
-    floor = (points[0].figures["accuracy"] or 0) - _COST
+    """Each method's point with the smallest gap, of those nearly as accurate as the first (the baseline)."""
+    floor = (points[0].figures["accuracy"] or 0) - _MAX_ACCURACY_LOSS
     best: dict[str, tuple[float, Point]] = {}
     for point in points:
         value, is_accurate = point.figures[gap], (point.figures["accuracy"] or 0) >= floor

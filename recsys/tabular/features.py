@@ -1,7 +1,6 @@
 """What each column of a table holds, and its cells as numbers for the encoder."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from recsys.arrays import Floats
+from recsys.classify.labels import same_value
 from recsys.errors import InputError
 from recsys.io.numbers import missing, numbers, numeric_share
 from recsys.io.tables import Table, flags
@@ -27,7 +27,7 @@ _DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})($|[ T]\d\d?:)"
 )
-_DRESSED_NUMBER = r"^[-(]?[$€£¥]? ?\d[\d, ]*(\.\d+|[\d.]*,\d+)? ?[-)%€]?$"
+_FORMATTED_NUMBER = r"^[-(]?[$€£¥]? ?\d[\d, ]*(\.\d+|[\d.]*,\d+)? ?[-)%€]?$"
 
 Kind = Literal["number", "date", "category", "id"]
 
@@ -52,12 +52,6 @@ class Feature:
         return np.array([place.get(_spelling(one, self.kind), np.nan) for one in found], float)[codes]
 
 
-def same_value(text: str) -> str:
-    """One spelling for `Yes` and `yes`, for `1` and `1.0`, and for `>50K` and `>50K.`."""
-    text = unicodedata.normalize("NFKC", text).strip().casefold()
-    return re.sub(r"^([-+]?\d+)[.,]0*$", r"\1", text).removesuffix(".") or text
-
-
 def _spelling(text: str, kind: Kind) -> str:
     return text if kind == "id" else same_value(text)
 
@@ -72,7 +66,7 @@ def infer(
     is_code = name in categorical or (_ID_NAME.search(name) and len(found) > _FEW_VALUES)
     kind = None if is_code else _numeric_kind(table, name, len(found))
     if not (kind or is_code) and len(table) > _FEW_VALUES and (codes == codes[0]).sum() <= len(table.parts):
-        # A unit under the header must be refused, and not turn a column of few numbers into categories.
+        # A units row under the header ("years") must be refused, not turn the numbers into categories.
         kind = _numeric_kind(table.where(codes != codes[0]), name, len(found) - 1)
     if kind:
         try:
@@ -90,7 +84,10 @@ def infer(
 
 
 def _numeric_kind(table: Table, name: str, n_values: int) -> Kind | None:
-    """Among many numbers, a stray word or a currency sign is a slip. "3+" among a few is a category."""
+    """A column of many numbers stays numeric despite a stray word or currency sign, so that cell is refused.
+
+    A column of few values, such as 0, 1, 2 and "3+", is a category.
+    """
     share = numeric_share(table, name)
     if share == 1 or (share >= _NEARLY_ALL and n_values > _FEW_VALUES):
         return "number"
@@ -98,7 +95,7 @@ def _numeric_kind(table: Table, name: str, n_values: int) -> Kind | None:
     text = text.filter(~missing(text))
     if (
         len(text) > _FEW_VALUES
-        and flags(pc.match_substring_regex(text, _DRESSED_NUMBER)).mean() >= _NEARLY_ALL
+        and flags(pc.match_substring_regex(text, _FORMATTED_NUMBER)).mean() >= _NEARLY_ALL
     ):
         return "number"
     return (

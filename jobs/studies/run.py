@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from jobs.commands.reproduce import Options, Study
 from jobs.studies import adult, beutel, celeba, recommenders
+from jobs.studies.settings import Study, StudySettings
 from recsys.report.document import Report, Section
 
-_STUDIES: dict[Study, tuple[str, Callable[[Options], list[Section]]]] = {
+_STUDIES: dict[Study, tuple[str, Callable[[StudySettings], list[Section]]]] = {
     "adult": ("Fair-CDA on Adult: the frontiers", adult.frontiers),
     "stages": ("Fair-CDA on Adult: the two stages, flips and imputation", adult.stages),
     "beutel": ("Beutel et al. on Adult: the adversary's data", beutel.streams),
@@ -17,7 +17,7 @@ _STUDIES: dict[Study, tuple[str, Callable[[Options], list[Section]]]] = {
 }
 
 
-def run_study(options: Options) -> Report:
+def run_study(options: StudySettings) -> Report:
     title, study = _STUDIES[options.study]
     return Report(
         title,
