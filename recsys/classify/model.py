@@ -26,7 +26,7 @@ from recsys.classify.schema import (
     StoredTarget,
 )
 from recsys.classify.settings import RowSettings
-from recsys.errors import InputError
+from recsys.errors import InputError, check_format
 from recsys.fairness.erasure import Erased
 from recsys.fairness.network import Network
 from recsys.files import replacing
@@ -159,11 +159,7 @@ def _under(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 def _read_document(folder: Path) -> StoredClassifier:
     document = orjson.loads((folder / DOCUMENT).read_bytes())
-    if document["format"] > FORMAT:
-        raise InputError(
-            f"{folder}: model format {document['format']}, and this version reads up to {FORMAT}. "
-            "Upgrade faircda."
-        )
+    check_format(folder, document["format"], FORMAT, InputError)
     # Format 1 recorded the limit only when --max-gap set it.
     if document["format"] == 1 and (max_gap := document["about"]["settings"]["max_gap"]):
         document["max_gaps"] = [max_gap] * math.comb(len(document["group_names"]), 2)
