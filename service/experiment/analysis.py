@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import NamedTuple
 
 from service.experiment import wording
 from service.experiment.intervals import ALPHA, Estimate, split_p_value, standard_errors, users_to_resolve
@@ -26,6 +27,13 @@ MISMATCH_BELOW = 0.001
 MAX_DROPPED = 0.01
 
 Comparison = Callable[[Estimate, Estimate], Estimate | None]
+
+
+class LiveArms(NamedTuple):
+    """The arms of the live release, and the pairs among them that score alike."""
+
+    names: list[str]
+    identical: list[set[str]]
 
 
 def analyse(stats: ExperimentStats, experiment: Experiment | None) -> Report:

@@ -13,6 +13,8 @@ from service.experiment.plan import ARMS
 
 OUTSIDE = ""
 """The name of the stats of users who are in no experiment."""
+PINNED = "(pinned)"
+"""Stands in for the group of an item that the caller pinned."""
 
 # A user's vector: SERVED (0 or 1), ENROLMENTS, then for each group the four PER_GROUP columns.
 SERVED, ENROLMENTS, FIXED = 0, 1, 2

@@ -16,7 +16,7 @@ from service.errors import FormatError
 from service.experiment.wording import moment
 from service.ledger.database import LedgerDb, Segment, database_path
 
-FORMAT = 1
+FORMAT = 2
 LISTS, FEEDBACK, LOSSES = "lists", "feedback", "losses"
 
 
@@ -39,6 +39,14 @@ SCHEMAS = {
         items=_TEXTS,
         suppliers=_TEXTS,
         groups=_TEXTS,
+        # Format 2 added the rest, which are null in older rows.
+        visitor=_TEXT,
+        shelf=_TEXT,
+        offset=pa.int32(),
+        pinned=pa.int32(),
+        underexposed=pa.list_(_FLAG),
+        minority_demand=pa.float64(),
+        underexposed_demand=pa.float64(),
     ),
     FEEDBACK: _schema(
         user_id=_TEXT,
@@ -51,6 +59,11 @@ SCHEMAS = {
         traced=_FLAG,
         late=_FLAG,
         forgotten=_FLAG,
+        # Format 2 added the rest, which are null in older rows.
+        value=pa.float64(),
+        visitor=_TEXT,
+        running=_TEXT,
+        in_window=_FLAG,
     ),
     LOSSES: _schema(id=_TEXT, lists=pa.int64()),
 }
@@ -72,9 +85,14 @@ class Archive(NamedTuple):
         return Segment(name, kind, len(table), span["min"], span["max"], (self.root / name).stat().st_size)
 
     def read(self, segment: Segment, columns: list[str] | None = None) -> pa.Table:
+        """In today's schema, whatever the file's format."""
+        schema = SCHEMAS[segment.kind]
+        schema = pa.schema(map(schema.field, columns)) if columns else schema
         with self._open(segment.name) as file:
-            table = file.read(columns, use_threads=False)
-        return table if columns else table.cast(SCHEMAS[segment.kind])
+            stored = file.read(schema.names, use_threads=False)
+        for name in set(schema.names) - set(stored.column_names):
+            stored = stored.append_column(name, pa.nulls(len(stored), schema.field(name).type))
+        return stored.select(schema.names).cast(schema)
 
     def found(self) -> list[Segment]:
         """Every whole file, for when the database was lost."""

@@ -5,7 +5,7 @@ Whatever depends on settings or on the time is decided here and archived, so a r
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,39 @@ import pyarrow.compute as pc
 
 from recsys.arrays import Ints
 from service.experiment.plan import Plan
-from service.experiment.stats import OUTSIDE
+from service.experiment.stats import OUTSIDE, PINNED
 from service.ledger.archive import FEEDBACK, LISTS, LOSSES, SCHEMAS
+from service.ledger.releases import Aims
 from service.ledger.settings import LedgerSettings
-from service.records import CLICK, IMPRESSION, FeedbackBatch, ServedBatch, time_of
+from service.records import CLICK, IMPRESSION, FeedbackBatch, ServedBatch, ServedList, time_of
 
 SKEW = 3600
 """Seconds by which hosts' clocks may differ, or a list may be logged after its window has closed."""
 
 
-def list_rows(batches: Sequence[ServedBatch], majority_of: Callable[[str], str], reported: bool) -> pa.Table:
+def list_rows(batches: Sequence[ServedBatch], aims_of: Callable[[str], Aims], reported: bool) -> pa.Table:
     rows = [row for batch in batches for row in batch.lists]
     if not rows:
         return SCHEMAS[LISTS].empty_table()
-    request_id, time, user_id, experiment, arm, source, items, explored = zip(*rows, strict=True)
-    offsets = pa.array(np.cumsum([0, *map(len, items)]), pa.int32())
-    about = [batch.items[item] for batch in batches for row in batch.lists for item in row[6]]
+    fields = list(zip_longest(*rows))
+    fields += [pa.nulls(len(rows))] * (len(ServedList._fields) - len(fields))
+    request_id, time, user_id, experiment, arm, source, items, explored, visitor, shelf, *places = fields
+    offset, pinned = (pa.array(one).cast(pa.int32()).fill_null(0) for one in places)
+    lengths = np.fromiter(map(len, items), np.int32, len(rows))
+    starts = np.concatenate([[0], lengths.cumsum()])
     batch_of = np.repeat(np.arange(len(batches)), [len(batch.lists) for batch in batches])
+    aims = [aims_of(batch.release) for batch in batches]
 
-    def ragged(values: list[str]) -> pa.Array:
-        return pa.ListArray.from_arrays(offsets, pa.array(values, pa.string()))
+    about = [batch.items[item] for batch in batches for row in batch.lists for item in row[6]]
+    suppliers, groups = (pa.array([one[part] for one in about], pa.string()) for part in (0, 1))
+    is_pinned = np.arange(len(about)) < np.repeat(starts[:-1] + np.asarray(pinned), lengths)
+    underexposed = np.zeros(len(about), bool)
+    for release, one in {batch.release: one for batch, one in zip(batches, aims, strict=True)}.items():
+        theirs = np.repeat(np.array([batch.release == release for batch in batches])[batch_of], lengths)
+        underexposed |= theirs & np.asarray(pc.is_in(suppliers, pa.array(one.underexposed, pa.string())))
+
+    def ragged(values: pa.Array) -> pa.Array:
+        return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values)
 
     columns = {
         "time": time,
@@ -45,26 +58,40 @@ def list_rows(batches: Sequence[ServedBatch], majority_of: Callable[[str], str],
         "source": source,
         "explored": explored,
         "reported": np.full(len(rows), reported),
-        "majority": pa.array([majority_of(batch.release) for batch in batches]).take(batch_of),
-        "items": ragged(list(chain.from_iterable(items))),
-        "suppliers": ragged([one[0] for one in about]),
-        "groups": ragged([one[1] for one in about]),
+        "majority": pa.array([one.majority for one in aims]).take(batch_of),
+        "items": ragged(pa.array(list(chain.from_iterable(items)), pa.string())),
+        "suppliers": ragged(suppliers),
+        "groups": ragged(pc.if_else(is_pinned, PINNED, groups)),
+        "visitor": visitor,
+        "shelf": shelf,
+        "offset": offset,
+        "pinned": pinned,
+        "underexposed": ragged(pa.array(underexposed & ~is_pinned)),
+        "minority_demand": pa.array([one.minority_demand for one in aims]).take(batch_of),
+        "underexposed_demand": pa.array([one.underexposed_demand for one in aims]).take(batch_of),
     }
     return pa.table(columns, SCHEMAS[LISTS])
 
 
 def feedback_rows(batches: Iterable[FeedbackBatch], plan: Plan, settings: LedgerSettings) -> pa.Table:
+    """`traced` marks a click or impression that names a list, and `in_window` any event in time for one.
+
+    `experiment` is the one that counts the user, and `running` the one that was running, whoever it covers.
+    """
     rows = []
     window = settings.attribution_hours * 3600
     for time, events in batches:
         running = plan.running_at(time)
         for event in events:
-            user_id, _, kind, request_id, _, _ = event
-            arm, experiment = running.assign(user_id) if running else (plan.rollout, None)
-            served = time_of(request_id) if request_id and kind in (CLICK, IMPRESSION) else None
-            traced = served is not None and served < time + SKEW
-            late = served is not None and time - served > window
-            rows.append((time, experiment or OUTSIDE, *event, arm, traced, late, False))
+            user_id, _, kind, request_id, _, _, value, visitor = (*event, None, None)[:8]
+            arm, experiment = running.assign(visitor or user_id) if running else (plan.rollout, None)
+            served = time_of(request_id) if request_id else None
+            names_list = served is not None and served < time + SKEW
+            in_window = names_list and served is not None and time - served <= window
+            traced = names_list and kind in (CLICK, IMPRESSION)
+            flags = (traced, traced and not in_window, False)
+            added = (value, visitor, running.name if running else OUTSIDE, in_window)
+            rows.append((time, experiment or OUTSIDE, *event[:6], arm, *flags, *added))
     return _table(FEEDBACK, rows)
 
 

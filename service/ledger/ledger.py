@@ -137,7 +137,7 @@ class Ledger:
         feedback = map(records.decode_feedback, unread[records.FEEDBACK].records)
         settings, state = self._settings, self._db.state
         tables = {
-            LISTS: ingest.list_rows(served, self._releases.majority, settings.impressions == "reported"),
+            LISTS: ingest.list_rows(served, self._releases.aims, settings.impressions == "reported"),
             FEEDBACK: ingest.feedback_rows(feedback, self._plan, settings),
         }
         reached = {records.SERVED: tables[LISTS]["time"], records.FEEDBACK: tables[FEEDBACK]["time"]}

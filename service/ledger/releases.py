@@ -1,19 +1,38 @@
 """What the ledger needs to know of its home's releases, and the job of keeping Redis's copy current."""
 
 from functools import lru_cache
+from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
-from recsys.data.catalogue import MAJORITY
+import numpy as np
+
+from recsys.data.catalogue import MAJORITY, NO_GROUP
 from recsys.errors import ReleaseError
 from recsys.progress import log
 from recsys.release import folder
-from recsys.release.model import Manifest
+from recsys.release.model import BASELINE, Arm, Manifest, Release
 from recsys.release.registry import Registry
+from service.experiment.analysis import LiveArms
 from service.experiment.control import start_default
 from service.experiment.freezing import renew_automatic
 from service.experiment.plan import Plan
 from service.state.release_cache import cache_live
 from service.store.contract import Store
+
+UNDEREXPOSED_BELOW = 0.5
+"""A supplier is underexposed if its share of the baseline's top-10 slots is under this part of its demand."""
+_SAMPLED_USERS = 200_000
+
+
+class Aims(NamedTuple):
+    """What a release's fair arms aim at. Shares are of the demand for items that have a supplier."""
+
+    majority: str = MAJORITY
+    """The name of the largest suppliers' group."""
+    minority_demand: float | None = None
+    underexposed: tuple[str, ...] = ()
+    underexposed_demand: float | None = None
 
 
 class ReleaseFacts:
@@ -25,10 +44,13 @@ class ReleaseFacts:
         self._complaint = ""
         self._followed: tuple[Plan, str | None] | None = None
 
-    def majority(self, release_id: str) -> str:
-        """The name of the largest suppliers' group."""
-        groups, _ = self._facts(release_id) or self._facts(self._registry.live_id()) or ([], [])
-        return next(iter(groups), MAJORITY)
+    def aims(self, release_id: str) -> Aims:
+        facts = self._facts(release_id) or self._facts(self._registry.live_id())
+        return facts[0] if facts else Aims()
+
+    def live_arms(self) -> LiveArms | None:
+        facts = self._facts(self._registry.live_id())
+        return facts[1] if facts else None
 
     def oldest(self) -> Manifest | None:
         try:
@@ -40,8 +62,8 @@ class ReleaseFacts:
         live = self._registry.live_id()
         if plan == Plan():
             # The service may have begun on a release with one arm, and since been given both.
-            if facts := self._facts(live):
-                start_default(store, facts[1])
+            if arms := self.live_arms():
+                start_default(store, arms.names)
         elif self._followed != (plan, live):
             try:
                 renew_automatic(self._registry.home, store, plan)
@@ -57,9 +79,33 @@ class ReleaseFacts:
                 log.warning("%s", error)
             self._complaint = str(error)
 
-    def _read(self, release_id: str | None) -> tuple[list[str], list[str]] | None:
+    def _read(self, release_id: str | None) -> tuple[Aims, LiveArms] | None:
         try:
             release = folder.read(self._registry.folder(release_id or ""))
         except ReleaseError:
             return None
-        return release.catalogue.group_names, list(release.arms)
+        arms = release.arms
+        identical = [{a, b} for a, b in combinations(arms, 2) if _score_alike(arms[a], arms[b])]
+        return _aims(release), LiveArms(list(arms), identical)
+
+
+def _score_alike(first: Arm, second: Arm) -> bool:
+    return np.array_equal(first.bias, second.bias) and np.array_equal(first.items, second.items)
+
+
+def _aims(release: Release) -> Aims:
+    catalogue = release.catalogue
+    majority = next(iter(catalogue.group_names), MAJORITY)
+    offered = catalogue.on_sale & (catalogue.group != NO_GROUP)
+    if not (demand := release.demand * offered).any():
+        return Aims(majority)
+    demand = demand / demand.sum()
+    lists = release.arms[BASELINE].top_items
+    shown = lists[:: len(lists) // _SAMPLED_USERS + 1, :10]
+    slots = np.bincount(shown[shown >= 0], minlength=len(catalogue)) * offered
+    names, supplier = np.unique(np.array(catalogue.supplier, object), return_inverse=True)
+    wanted = np.bincount(supplier, demand)
+    short = np.bincount(supplier, slots) < UNDEREXPOSED_BELOW * wanted * slots.sum()
+    return Aims(
+        majority, float(demand[catalogue.group > 0].sum()), tuple(names[short]), float(wanted[short].sum())
+    )

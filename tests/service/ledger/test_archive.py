@@ -110,10 +110,10 @@ def test_a_damaged_segment_is_named_and_the_remedy_works(site):
 def test_files_of_a_later_version_are_refused(site):
     fill(site, passes=1)
     path = files(site)[0]
-    pq.write_table(pq.read_table(path).replace_schema_metadata({"format": "2"}), path)
+    pq.write_table(pq.read_table(path).replace_schema_metadata({"format": "99"}), path)
     with pytest.raises(FormatError):
         serving_state.feedback(site.settings)
-    sqlite3.connect(database_path(site.home)).execute("PRAGMA user_version = 2")
+    sqlite3.connect(database_path(site.home)).execute("PRAGMA user_version = 99")
     with pytest.raises(FormatError):
         site.restart()
 
