@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,9 +33,21 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[None]:
-    """Hold a lock that ends with the process. Without `wait`, a held lock raises BlockingIOError."""
+def locked(path: Path, *, wait: bool | float = True, shared: bool = False) -> Iterator[None]:
+    """Hold a lock that ends with the process.
+
+    If another holds it, wait for ever, not at all, or for that many seconds; then raise BlockingIOError.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
+    mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait is True else fcntl.LOCK_NB)
+    deadline = time.monotonic() + wait
     with path.open("a") as lock:
-        fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        while True:
+            try:
+                fcntl.flock(lock, mode)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.001)
         yield

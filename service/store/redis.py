@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.resources import files
@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 
 import redis
 import redis.asyncio
+from redis.connection import HiredisRespSerializer
+from redis.exceptions import MasterDownError, NoPermissionError, NoScriptError, ReadOnlyError
 
 from recsys.errors import InputError
 from recsys.progress import log
@@ -27,26 +29,42 @@ redis.call('SET', KEYS[1], ARGV[1])
 return 1
 """
 _REWRITE_SECONDS = 600
+_SEND_BYTES = 256 << 10
+
+
+class _SlicingPacker(HiredisRespSerializer):
+    """A socket's timeout covers a whole send. In slices, a large value fails only if it stops moving."""
+
+    def pack(self, *arguments: Any) -> list[memoryview]:
+        parts = map(memoryview, super().pack(*arguments))
+        return [part[at : at + _SEND_BYTES] for part in parts for at in range(0, len(part), _SEND_BYTES)]
 
 
 class RedisStore(Store):
     shared = True
 
     def __init__(self, url: str) -> None:
-        parts = urlsplit(url)
-        self._name = f"Redis at {parts.netloc.rpartition('@')[2]}{parts.path}"
         try:
+            self._name = f"Redis at {_address(url)}"
             self._redis: Any = redis.Redis.from_url(
-                url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, protocol=2
+                url,
+                socket_timeout=TIMEOUT,
+                socket_connect_timeout=TIMEOUT,
+                protocol=2,
+                command_packer=_SlicingPacker(),  # type: ignore[no-untyped-call]
             )
         except ValueError:
             # The reason may quote the password.
-            raise InputError("FAIRCDA_REDIS_URL: write it as redis://:PASSWORD@HOST:PORT/DB.") from None
+            raise InputError(
+                "FAIRCDA_REDIS_URL: write it as redis://:PASSWORD@HOST:PORT/DB. In the password, write "
+                "/ as %2F, ? as %3F, # as %23, @ as %40, [ as %5B, ] as %5D and % as %25."
+            ) from None
         self._topics = self._redis.register_script(_TOPICS)
         self._put_if = self._redis.register_script(_PUT_IF)
         # A bare connection: the client's pool and its timeout for each step add to every request's wait.
         pool: Any = redis.asyncio.ConnectionPool.from_url(url, socket_timeout=None, protocol=2)
         self._tail = pool.make_connection()
+        self._tail_is_on_a_replica = False
         # Most reads repeat the last one, and building the command is half of their cost.
         self._tail_command = lru_cache(maxsize=1)(self._pack_tail)
 
@@ -63,10 +81,16 @@ class RedisStore(Store):
         with self._answering():
             # A connection closes itself when it is cancelled, so no late reply can answer the next call.
             async with asyncio.timeout(TIMEOUT):
+                if self._tail_is_on_a_replica:
+                    self._tail_is_on_a_replica = False
+                    await self.end_tail()
                 try:
                     await self._tail.send_packed_command(command)
                     pages = await self._tail.read_response()
-                except redis.exceptions.NoScriptError:
+                except (ReadOnlyError, MasterDownError):
+                    await self.end_tail()
+                    raise
+                except NoScriptError:
                     await self._tail.send_command("SCRIPT", "LOAD", _TOPICS)
                     await self._tail.read_response()
                     await self._tail.send_packed_command(command)
@@ -83,21 +107,19 @@ class RedisStore(Store):
         self._run("trim", topic, *through)
 
     def get(self, key: str) -> bytes | None:
-        with self._answering():
-            value: bytes | None = self._redis.get(_BLOB + key)
-            return value
+        value: bytes | None = self._call(self._redis.get, _BLOB + key)
+        return value
 
     def put(self, key: str, value: bytes) -> None:
-        with self._answering():
-            self._redis.set(_BLOB + key, value)
+        self._call(self._redis.set, _BLOB + key, value)
 
     def put_if(self, key: str, value: bytes, expected: bytes | None) -> bool:
-        with self._answering():
-            return bool(self._put_if([_BLOB + key], [value] if expected is None else [value, expected]))
+        return bool(
+            self._call(self._put_if, [_BLOB + key], [value] if expected is None else [value, expected])
+        )
 
     def delete(self, key: str) -> None:
-        with self._answering():
-            self._redis.unlink(_BLOB + key)
+        self._call(self._redis.unlink, _BLOB + key)
 
     def keys(self, prefix: str) -> list[str]:
         with self._answering():
@@ -108,16 +130,11 @@ class RedisStore(Store):
         with self._answering():
             for key in self._redis.scan_iter(_TOPIC + "*", 1000):
                 self._run("repack", key.decode().removeprefix(_TOPIC))
-            # A rewrite that is already running may have forked before the bytes were deleted.
-            self._await_rewrite()
             try:
-                if self._redis.info("persistence").get("aof_enabled"):
-                    self._redis.bgrewriteaof()
-                    self._await_rewrite()
-                if self._redis.config_get("save").get("save"):
-                    self._redis.bgsave()
-                    self._await_rewrite()
+                self._rewrite_files()
             except redis.ResponseError as error:
+                if not (isinstance(error, NoPermissionError) or str(error).startswith("unknown command")):
+                    raise
                 # Managed services forbid these commands, so asking again would never end.
                 log.warning(
                     "%s: %s. Forgotten ids stay in its files until it rewrites them itself.",
@@ -149,16 +166,41 @@ class RedisStore(Store):
         return b"".join(self._tail.pack_command("EVALSHA", *arguments))
 
     def _run(self, operation: str, topic: str, *arguments: bytes | str | int) -> Any:
-        with self._answering():
-            return self._topics([_MARKS, _TOPIC + topic], [operation, _new_epoch(), *arguments])
+        return self._call(self._topics, [_MARKS, _TOPIC + topic], [operation, _new_epoch(), *arguments])
 
-    def _await_rewrite(self) -> None:
+    def _call(self, command: Callable[..., Any], *arguments: Any) -> Any:
+        with self._answering():
+            try:
+                return command(*arguments)
+            except (ReadOnlyError, MasterDownError):
+                # After a failover, open connections still lead to the old primary. It wrote nothing.
+                self._redis.connection_pool.disconnect(inuse_connections=False)
+                self._tail_is_on_a_replica = True
+                return command(*arguments)
+
+    def _rewrite_files(self) -> None:
+        # A rewrite that is already running may have forked before the bytes were deleted.
+        status = self._await_rewrite()
+        if status.get("aof_enabled"):
+            self._rewrite(self._redis.bgrewriteaof, "aof_last_bgrewrite_status")
+        # Redis also writes a snapshot without being set to, when a replica joins.
+        if status.get("rdb_saves") or self._redis.config_get("save").get("save"):
+            self._rewrite(self._redis.bgsave, "rdb_last_bgsave_status")
+
+    def _rewrite(self, start: Callable[[], object], outcome: str) -> None:
+        start()
+        if self._await_rewrite().get(outcome) == "err":
+            raise StoreError(f"{self._name} could not rewrite its files. See its log, and check its disk.")
+
+    def _await_rewrite(self) -> dict[str, Any]:
+        """Returns Redis's status once no rewrite is running."""
         deadline = time.monotonic() + _REWRITE_SECONDS
         flags = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
-        while any(map(self._redis.info("persistence").get, flags)):
+        while any(map((status := self._redis.info("persistence")).get, flags)):
             if time.monotonic() > deadline:
                 raise StoreError(f"{self._name} is still rewriting its files. See its log.")
             time.sleep(0.05)
+        return dict(status)
 
     @contextmanager
     def _answering(self) -> Iterator[None]:
@@ -167,6 +209,15 @@ class RedisStore(Store):
         except (redis.RedisError, OSError) as error:
             reason = str(error).rstrip(".") or "no answer in time"
             raise StoreError(f"{self._name}: {reason}. Check it, and FAIRCDA_REDIS_URL.") from error
+
+
+def _address(url: str) -> str:
+    """The URL's host and path, which are safe to show."""
+    parts = urlsplit(url)
+    # A bare /, ? or # in a password ends the host early, and the rest of the password is read as a path.
+    if not url.startswith("unix:///") and "@" in parts.path + parts.query + parts.fragment:
+        raise ValueError
+    return parts.netloc.rpartition("@")[2] + parts.path
 
 
 def _new_epoch() -> str:

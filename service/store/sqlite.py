@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from recsys.errors import check_format
@@ -36,10 +37,10 @@ class SqliteStore(Store):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._idle: dict[float, list[sqlite3.Connection]] = {TIMEOUT: [], _TAIL_TIMEOUT: []}
+        self._idle: dict[float, list[sqlite3.Connection]] = defaultdict(list)
 
     def append(self, topic: str, data: bytes, cap: int | None = None) -> Cursor | None:
-        with self._connection("BEGIN IMMEDIATE") as db:
+        with self._writing() as db:
             span = _span(db, topic)
             if cap is not None and span.size + len(data) > cap:
                 return None
@@ -70,7 +71,7 @@ class SqliteStore(Store):
             return _span(db, topic)
 
     def trim(self, topic: str, through: Cursor) -> None:
-        with self._connection("BEGIN IMMEDIATE") as db:
+        with self._writing() as db:
             span = _span(db, topic)
             if span.holds(through) and through.position > span.trimmed:
                 rows, place = "FROM entries WHERE topic = ? AND position <= ?", (topic, through.position)
@@ -83,17 +84,17 @@ class SqliteStore(Store):
             return _get(db, key)
 
     def put(self, key: str, value: bytes) -> None:
-        with self._connection("BEGIN IMMEDIATE") as db:
+        with self._writing() as db:
             db.execute("REPLACE INTO blobs VALUES (?, ?)", (key, value))
 
     def put_if(self, key: str, value: bytes, expected: bytes | None) -> bool:
-        with self._connection("BEGIN IMMEDIATE") as db:
+        with self._writing() as db:
             if unchanged := _get(db, key) == expected:
                 db.execute("REPLACE INTO blobs VALUES (?, ?)", (key, value))
             return unchanged
 
     def delete(self, key: str) -> None:
-        with self._connection("BEGIN IMMEDIATE") as db:
+        with self._writing() as db:
             db.execute("DELETE FROM blobs WHERE key = ?", (key,))
 
     def keys(self, prefix: str) -> list[str]:
@@ -106,7 +107,7 @@ class SqliteStore(Store):
         self.put(PROBE, os.urandom(32 << 10))
 
     def scrub(self) -> None:
-        with self._connection() as db:
+        with self._writing(begin="") as db:
             db.execute("VACUUM")
             busy, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if busy:
@@ -119,6 +120,31 @@ class SqliteStore(Store):
         for idle in self._idle.values():
             while idle:
                 idle.pop().close()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No other thread or process writes to the store in this block."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self.path.with_suffix(".write.lock"), wait=TIMEOUT))
+            except BlockingIOError:
+                raise self._error("another process is still writing") from None
+            except OSError as error:
+                raise self._error(error) from error
+            yield
+
+    @contextmanager
+    def _writing(self, begin: str = "BEGIN IMMEDIATE") -> Iterator[sqlite3.Connection]:
+        """SQLite before 3.51.3 can corrupt the file if one connection commits as another starts a checkpoint.
+
+        That is its "WAL-reset bug". Checkpoints run inside commits, after SQLite's own write lock is
+        released, so a lock of ours around the whole commit keeps the two apart.
+        """
+        with self.paused(), self._connection(begin) as db:
+            yield db
+
+    def _error(self, reason: object) -> StoreError:
+        return StoreError(f"{self.path}: {reason}. Check the disk, and what else has it open.")
 
     @contextmanager
     def _connection(self, begin: str = "", timeout: float = TIMEOUT) -> Iterator[sqlite3.Connection]:
@@ -138,7 +164,7 @@ class SqliteStore(Store):
                 raise
             idle.append(db)
         except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"{self.path}: {error}. Check the disk, and what else has it open.") from error
+            raise self._error(error) from error
 
     def _connect(self, timeout: float) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)

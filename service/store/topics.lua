@@ -61,6 +61,15 @@ for index = 2, #KEYS do
   local held = ARGV[2 * index] == epoch and after <= last
   if operation == 'read' or not held or after < last then
     local entries = redis.call('XRANGE', KEYS[index], id(held and after + 1 or 0), '+', 'COUNT', ARGV[3])
+    if operation == 'tail' and entries then
+      -- A tail has one timeout for its whole reply, so a page stops at the entry that takes it past 2 MB.
+      local size = 0
+      for place = 1, #entries do
+        local bytes = #entries[place][2][4]
+        if size > 2097152 then entries[place] = nil end
+        size = size + bytes
+      end
+    end
     pages[#pages + 1] = {index - 2, epoch, trimmed, last, written - freed, entries or {}}
   end
 end

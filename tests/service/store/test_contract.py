@@ -179,5 +179,5 @@ def test_later_formats_are_refused(tmp_path):
     sqlite3.connect(tmp_path / "store.sqlite").execute("PRAGMA user_version = 2").connection.close()
     with pytest.raises(FormatError, match="format 2"):
         SqliteStore(tmp_path / "store.sqlite").check()
-    with pytest.raises(FormatError, match="format 2"):
+    with pytest.raises(FormatError, match="format 99"):
         decode_feedback(b'{"format": 99}')
