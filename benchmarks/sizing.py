@@ -13,8 +13,8 @@ from recsys.data.marketplace import Marketplace
 from recsys.models.lightgcn import Trainer, TrainSpec
 from recsys.models.settings import LightGCNConfig
 from recsys.release.model import CANDIDATES
+from recsys.retrieval.scoring import best
 from recsys.retrieval.topk import top_k
-from service.lists.scoring import best
 
 USERS, ITEMS, EVENTS = 500_000, 1_000_000, 5_000_000
 WIDTH = 64

@@ -120,7 +120,7 @@ def run_pipeline(
         demand=edges.demand,
         user_vectors=embeddings.users,
         fold_in=embeddings.fold_in,
-        history=History(edges.starts, edges.item, embeddings.weights, edges.taken),
+        history=History.of(dataset, embeddings.weights),
         arms=arms,
         extras=extras,
     )

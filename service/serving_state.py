@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from recsys.release.manifest import Manifest
 from recsys.release.registry import Registry
 from service.errors import StoreError
 from service.experiment.control import read_plan, restored
@@ -12,8 +13,9 @@ from service.experiment.freezing import renew_automatic
 from service.experiment.plan import Plan
 from service.ledger.home import LedgerHome
 from service.ledger.settings import LedgerSettings
-from service.settings import StoreSettings
+from service.settings import MB, StoreSettings
 from service.state.changes import Changes, preserved
+from service.state.recent_events import RecentEvents
 from service.state.release_cache import cache_live
 from service.store.opening import open_store
 
@@ -74,6 +76,17 @@ def feedback(settings: StoreSettings) -> Feedback:
     with open_store(settings) as store:
         events, cursor = all_feedback(LedgerSettings(home=settings.home), store)
     return Feedback(events if len(events) else None, str(cursor))
+
+
+def recent_events(settings: StoreSettings, manifest: Manifest) -> RecentEvents:
+    """The feedback that a worker would apply on top of this release."""
+    cap = int(settings.fresh_mb * MB)
+    recent = RecentEvents(cap)
+    if _has_served(settings):
+        with open_store(settings) as store:
+            recent = RecentEvents.load(store, cap)
+    recent.trained_through = manifest.cursor
+    return recent
 
 
 def announce_release(settings: StoreSettings) -> None:

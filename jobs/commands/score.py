@@ -16,5 +16,11 @@ class Options(PairSettings, ArmOptions):
 
 def run(options: Options) -> None:
     from jobs.exporting import score
+    from recsys.data.log import pair_columns
+    from recsys.io.output import write_csv
+    from recsys.io.tables import read_table
+    from recsys.progress import log
 
-    score(options)
+    pairs = read_table(options.pairs, pair_columns(options), options)
+    write_csv(options.out, score(options, options.arm, pairs), spreadsheet=options.spreadsheet)
+    log.info("Wrote %s scores to %s.", f"{len(pairs):,}", options.out)

@@ -1,7 +1,10 @@
 """Every item that a model knows, with its supplier and that supplier's group."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +15,22 @@ MAJORITY, MINORITY, UNKNOWN = "majority", "minority", "unknown"
 NO_GROUP = -1
 ADDED = "added"
 """A key in the edit that creates an item, which puts it on sale while the items file has no row for it."""
+
+Attribute = str | float | bool | list[str | float | bool]
+MAX_ATTRIBUTES = 64
+SEPARATOR = "|"
+"""Between an item's several categories, or several values of an attribute: `Art|Design`."""
+NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+"""Text that an attribute takes as a number. A code such as 007 stays text."""
+ATTRIBUTE_KEY = "attributes."
+"""In an edit, each attribute has a key of its own, such as `attributes.price`."""
+
+
+def edited_attributes(edit: Mapping[str, Any]) -> dict[str, Attribute | None]:
+    """The attributes that an edit sets, or with None, removes."""
+    return {
+        key.removeprefix(ATTRIBUTE_KEY): one for key, one in edit.items() if key.startswith(ATTRIBUTE_KEY)
+    }
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,8 @@ class Catalogue:
     """An index into `group_names`, or NO_GROUP for an item without a supplier."""
     group_names: list[str]
     """Largest suppliers first: [majority, minority] by default. A new supplier joins the last group."""
+    attributes: dict[str, list[Attribute | None]] = field(default_factory=dict)
+    """Further columns, by name, for filters."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from recsys.arrays import Bools
 from recsys.data.catalogue import Catalogue
+from recsys.data.events import MixedPairs
 from recsys.data.ids import IdMap
 from recsys.data.interactions import Interactions
 
@@ -26,3 +27,4 @@ class Dataset:
     group_by: str | None = None
     tiers: Sequence[float] = (0.05,)
     """With `group_by`, the settings by which suppliers were grouped."""
+    mixed: MixedPairs | None = None

@@ -65,7 +65,6 @@ def read_dataset(
     del table
     pa.default_memory_pool().release_unused()
 
-    timed = events.time is not None
     log_pairs = _count_pairs(events)
     if feedback is not None and len(feedback):
         newer = _of_known_items(feedback_events(feedback), {*events.item_ids, *(listed or ()), *item_changes})
@@ -76,7 +75,7 @@ def read_dataset(
         gone = events.of_users(forgotten)
         counts["events of forgotten users, dropped"] = int(gone.sum())
         events = events.where(~gone)
-    edges, merged = to_edges(events)
+    edges, mixed, merged = to_edges(events)
     if not edges.weight.any():
         raise InputError(
             f"{log_name}: no row is an enrolment, a click or a high rating, so there is nothing "
@@ -87,10 +86,7 @@ def read_dataset(
     logged, item = _in_use(events.item_ids, edges.item)
     listed = changed(dict.fromkeys(logged, Item()) if listed is None else listed, item_changes)
     item_ids, moved, _ = union(logged, sorted(listed))
-    time = edges.time if timed else None
-    edges = replace(
-        edges, n_users=len(user_ids), n_items=len(item_ids), user=user, item=moved[item], time=time
-    )
+    edges = replace(edges, n_users=len(user_ids), n_items=len(item_ids), user=user, item=moved[item])
     catalogue = _catalogue(item_ids, listed, edges, settings, frozen, items_name)
     if not catalogue.on_sale[moved].any():
         raise InputError(
@@ -101,7 +97,8 @@ def read_dataset(
     counts["items changed through the service"] = len(item_changes)
     counts = {phrase: n for phrase, n in counts.items() if n}
     dataset = Dataset(IdMap.of(user_ids), catalogue, edges, counts, log_pairs=log_pairs)
-    dataset = replace(dataset, group_by=settings.group_by, tiers=settings.tiers)
+    mixed = mixed.renumbered(events, dataset.users, catalogue.ids)
+    dataset = replace(dataset, group_by=settings.group_by, tiers=settings.tiers, mixed=mixed)
     if feedback is None:
         return dataset
     return replace(dataset, prompted=_prompted(dataset, feedback), service_events=len(feedback))

@@ -30,12 +30,16 @@ _CATALOGUE_TEXT = {
     "title": "title",
     "category": "category",
     "group_names": "group_names",
+    "attributes": "attributes",
 }
 _HISTORY_ARRAYS = {
     "history.starts": "starts",
     "history.item": "item",
     "history.weight": "weight",
     "history.taken": "taken",
+    "history.time": "time",
+    "history.mixed_keys": "mixed_keys",
+    "history.mixed_states": "mixed_states",
 }
 _ARM_ARRAYS = {
     "items": "items",

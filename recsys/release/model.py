@@ -1,10 +1,11 @@
 """A release in memory: all that serving needs, as plain arrays."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import Catalogue
+from recsys.data.dataset import Dataset
 from recsys.data.ids import IdMap
 from recsys.release.fold_in import FoldIn
 from recsys.release.manifest import BASELINE as BASELINE
@@ -50,6 +51,17 @@ class History:
     item: Ints
     weight: Floats
     taken: Bools
+    time: Floats | None = None
+    """None for a log without times, and in format 1."""
+    mixed_keys: Ints | None = None
+    mixed_states: Floats | None = None
+    """The columns of `MixedPairs`."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, weights: Floats) -> Self:
+        edges, mixed = dataset.edges, dataset.mixed
+        keys, states = (mixed.keys, mixed.states) if mixed else (None, None)
+        return cls(edges.starts, edges.item, weights, edges.taken, edges.time, keys, states)
 
 
 @dataclass(frozen=True)

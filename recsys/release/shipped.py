@@ -93,7 +93,8 @@ def _fold_in(release: Release, users: Ints, chosen: Bools) -> Floats:
     for row, user in enumerate(users.tolist()):
         start, end = history.starts[user : user + 2]
         if len(edges := start + np.flatnonzero(chosen[start:end])):
-            vectors[row] = release.fold_in.vector(history.item[edges], history.weight[edges])
+            times = None if history.time is None else history.time[edges]
+            vectors[row] = release.fold_in.vector(history.item[edges], history.weight[edges], times)
     return vectors
 
 

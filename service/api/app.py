@@ -16,12 +16,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from recsys.data.ids import MAX_ID_LENGTH
 from recsys.errors import FaircdaError
 from recsys.progress import log
+from recsys.retrieval.request import SimilarRequest
 from service.api import docs, handlers
 from service.api.auth import TOO_LARGE, Auth
 from service.api.errors import error_response, handle_errors
 from service.api.routes import routes
-from service.api.schemas import MAX_BODY, ListQuery, RecommendQuery
-from service.api.strict import refuse_ignored_input, takes_a_list
+from service.api.schemas import MAX_BODY, RecommendBody, RecommendQuery
+from service.api.strict import read_json, refuse_ignored_input, takes_a_list
 from service.dashboard.routes import experiment_routes
 from service.state.worker import WorkerState
 from service.telemetry import Telemetry
@@ -35,13 +36,14 @@ class _FastPath(NamedTuple):
     """
 
     route: str
-    query: type[ListQuery]
+    query: type[SimilarRequest]
     answer: Callable[[WorkerState, str, Any], bytes]
 
 
 _FAST_PATHS = {
-    "recommend": _FastPath("/recommend/{user_id}", RecommendQuery, handlers.recommend),
-    "similar": _FastPath("/similar/{item_id}", ListQuery, handlers.similar),
+    ("GET", "recommend"): _FastPath("/recommend/{user_id}", RecommendQuery, handlers.recommend),
+    ("POST", "recommend"): _FastPath("/recommend/{user_id}", RecommendBody, handlers.recommend),
+    ("GET", "similar"): _FastPath("/similar/{item_id}", SimilarRequest, handlers.similar),
 }
 _JSON = (b"content-type", b"application/json")
 
@@ -80,22 +82,26 @@ def create_app(state: WorkerState) -> ASGIApp:
         headers = dict(scope["headers"])
         refusal = refusal_of(scope, headers)
         name, _, one = scope["path"][1:].partition("/")
-        if (
-            not refusal
-            and (fast := _FAST_PATHS.get(name))
-            and scope["method"] == "GET"
-            and headers.get(b"content-length", b"0") == b"0"
-            and b"transfer-encoding" not in headers
-            and 0 < len(one) <= MAX_ID_LENGTH
-            and (query := _query(fast.query, scope["query_string"]))
-        ):
-            await state.catch_up(one if name == "recommend" else None)
+        fast, query = _FAST_PATHS.get((scope["method"], name)), None
+        if fast and not refusal and 0 < len(one) <= MAX_ID_LENGTH and b"transfer-encoding" not in headers:
+            if fast.query is not RecommendBody:
+                if headers.get(b"content-length", b"0") == b"0":
+                    query = _query(fast.query, scope["query_string"])
+            elif not scope["query_string"]:
+                message = await _whole_body(receive)
+                query, receive = _body(message), _replaying(message, receive)
+        if fast and query:
+            # Users who wait together are folded in together, which pays only for a list of all items, now.
+            if isinstance(query, RecommendQuery) and query.needs_every_score:
+                await state.catch_up(one, query.visitor)
+            else:
+                await state.catch_up()
             try:
                 status, body = 200, fast.answer(state, one, query)
                 head = [_JSON, (b"content-length", b"%d" % len(body))]
             except Exception as error:
                 if not isinstance(error, HTTPException | FaircdaError):
-                    log.exception("GET %s failed.", fast.route)
+                    log.exception("%s %s failed.", scope["method"], fast.route)
                 failed = error_response(error)
                 status, head, body = failed.status_code, failed.raw_headers, bytes(failed.body)
             await send({"type": "http.response.start", "status": status, "headers": head})
@@ -108,11 +114,11 @@ def create_app(state: WorkerState) -> ASGIApp:
 
 
 @cache
-def _repeatable(model: type[ListQuery]) -> set[str]:
+def _repeatable(model: type[SimilarRequest]) -> set[str]:
     return {name for name, field in model.model_fields.items() if takes_a_list(field.annotation)}
 
 
-def _parse(model: type[ListQuery], query: bytes) -> ListQuery | None:
+def _parse(model: type[SimilarRequest], query: bytes) -> SimilarRequest | None:
     """None if it is invalid."""
     fields: dict[str, Any] = {}
     for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
@@ -131,8 +137,45 @@ def _parse(model: type[ListQuery], query: bytes) -> ListQuery | None:
 _parse_common = lru_cache(maxsize=1024)(_parse)
 
 
-def _query(model: type[ListQuery], query: bytes) -> ListQuery | None:
+def _query(model: type[SimilarRequest], query: bytes) -> SimilarRequest | None:
     return _parse(model, query) if len(query) > 100 else _parse_common(model, query)
+
+
+def _parse_body(body: bytes) -> RecommendBody | None:
+    """None if it is invalid."""
+    try:
+        return RecommendBody.model_validate(read_json(body))
+    except (HTTPException, ValidationError, RecursionError):
+        return None
+
+
+_parse_common_body = lru_cache(maxsize=1024)(_parse_body)
+
+
+def _body(message: Message) -> RecommendBody | None:
+    body = message.get("body", b"")
+    return _parse_body(body) if len(body) > 300 else _parse_common_body(body)
+
+
+async def _whole_body(receive: Receive) -> Message:
+    """One message with all of a body whose length `Auth` has checked, or one that says the caller left."""
+    message, parts = await receive(), []
+    while message.get("more_body"):
+        parts.append(message["body"])
+        message = await receive()
+    return (
+        {**message, "body": b"".join([*parts, message["body"]])} if parts and "body" in message else message
+    )
+
+
+def _replaying(message: Message, receive: Receive) -> Receive:
+    """For the route, after the fast path has read the body."""
+    waiting = [message]
+
+    async def again() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return again
 
 
 def _limited(receive: Receive) -> Receive:

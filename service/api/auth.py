@@ -14,10 +14,14 @@ from service.api.errors import failure
 from service.api.schemas import MAX_BODY
 from service.settings import ServeSettings
 
-OPEN, ADMIN = "/health/", ("/items/", "/users/")
+OPEN = "/health/"
 TOO_LARGE = f"The body is over {MAX_BODY >> 20} MB. Send it in smaller batches."
 _TAKE_JSON = {"POST": ("/feedback", "/recommend/"), "PUT": ("/items/",)}
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="faircda"'}
+
+
+def needs_admin(method: str, path: str) -> bool:
+    return path.startswith("/users/") or (method != "GET" and path.startswith("/items/"))
 
 
 class Auth:
@@ -38,7 +42,7 @@ class Auth:
         # With keys too, since a browser repeats a key that it was given through HTTP Basic.
         if _from_another_site(headers) and (method != "GET" or path.startswith("/recommend/")):
             return failure(403, "Web pages may not call this route. Call it from your server.")
-        admin = path.startswith(ADMIN)
+        admin = needs_admin(method, path)
         if (admin or self._api_key) and (refusal := self._without_key(headers, admin)):
             return refusal
         if method in ("POST", "PUT"):

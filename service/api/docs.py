@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from service.api.auth import ADMIN, OPEN
+from service.api.auth import OPEN, needs_admin
 from service.api.schemas import MAX_BODY, Failure
 
 
@@ -17,8 +17,8 @@ def complete(document: dict[str, Any], *, keyed: bool) -> None:
     }
     content = {"application/json": {"schema": {"$ref": "#/components/schemas/Failure"}}}
     for path, operations in document["paths"].items():
-        for operation in operations.values():
-            if path.startswith(ADMIN):
+        for method, operation in operations.items():
+            if needs_admin(method.upper(), path):
                 operation["security"] = [{"admin_key": []}]
             elif keyed and not path.startswith(OPEN):
                 operation["security"] = [{"api_key": []}, {"admin_key": []}]

@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from recsys.data.ids import MAX_ID_LENGTH
+from recsys.retrieval.request import SimilarRequest
 from service.api import handlers, schemas
 from service.ledger.exporter import ledger_metrics
 from service.state.worker import WorkerState
@@ -42,9 +43,17 @@ def routes(state: WorkerState) -> APIRouter:
         await state.catch_up()
         return _Json(handlers.recommend(state, user_id, query))
 
+    @router.post("/recommend/{user_id:text}", response_model=schemas.Recommendations, tags=["lists"])
+    async def recommend_with_body(
+        user_id: PathId, body: Annotated[schemas.RecommendBody | None, _example(schemas.HARMLESS_LIST)] = None
+    ) -> Response:
+        """The same list, for requests that do not fit in a URL."""
+        await state.catch_up()
+        return _Json(handlers.recommend(state, user_id, body or schemas.RecommendBody()))
+
     @router.get("/similar/{item_id:text}", response_model=schemas.SimilarItems, tags=["lists"])
-    async def similar(item_id: PathId, query: Annotated[schemas.ListQuery, Query()]) -> Response:
-        """The items most like one item, by cosine. Not tracked, and the same in both arms."""
+    async def similar(item_id: PathId, query: Annotated[SimilarRequest, Query()]) -> Response:
+        """The items that the same people took. Not tracked, and the same in every arm."""
         await state.catch_up()
         return _Json(handlers.similar(state, item_id, query))
 
@@ -54,6 +63,12 @@ def routes(state: WorkerState) -> APIRouter:
     ) -> schemas.Accepted:
         """One event or a list of them. 202 means that all are durable; an invalid one refuses them all."""
         return await handlers.take_feedback(state, body if isinstance(body, list) else [body])
+
+    @router.get("/items/{item_id:text}", tags=["lists"])
+    async def read_item(item_id: PathId) -> schemas.Item:
+        """An item as it is served now, with its attributes."""
+        await state.catch_up()
+        return handlers.read_item(state, item_id)
 
     @router.put("/items/{item_id:text}", tags=["admin"])
     async def edit_item(
@@ -86,7 +101,7 @@ def routes(state: WorkerState) -> APIRouter:
     @router.get("/health/ready", tags=["operations"])
     async def ready() -> schemas.Ready:
         """200 once a release is loaded, even while the store is down or refuses writes."""
-        release = handlers.ranker_of(state).release
+        release = handlers.builder_of(state).release
         return schemas.Ready(release=release.id, store="up" if await state.store_works() else "down")
 
     return router

@@ -1,7 +1,6 @@
 """What callers send and get. These models validate every request and fill /docs."""
 
-from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -12,13 +11,15 @@ from pydantic import (
     StrictBool,
     StringConstraints,
     Tag,
+    model_validator,
 )
 
+from recsys.data.catalogue import MAX_ATTRIBUTES
 from recsys.data.ids import MAX_ID_LENGTH
+from recsys.retrieval.request import MAX_K, MAX_TEXT, ListRequest, Moment, Value
+from service.records import MAX_VALUE
 
-MAX_K = 500
-MAX_EXCLUDE = 1000
-MAX_TEXT = 1000
+MAX_LABEL = 64
 MAX_BATCH = 5000
 MAX_BODY = 2 << 20
 
@@ -31,22 +32,29 @@ def _digits(value: object) -> object:
 _TextId = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
 Id = Annotated[_TextId, BeforeValidator(_digits, json_schema_input_type=_TextId | int)]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT, strip_whitespace=True)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=MAX_LABEL, pattern=r"^[^\p{C}]+$")]
+Attributes = dict[Label, Value | Annotated[list[Value], Field(max_length=100)] | None]
 
 
-class ListQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    k: int = Field(default=10, ge=1, le=MAX_K, description="The number of items wanted.")
-    exclude: list[str] = Field(
-        default=[],
-        max_length=MAX_EXCLUDE,
-        description="Items to leave out. Repeat the parameter, or put commas between ids.",
-    )
-    category: str = Field(default="", max_length=MAX_TEXT, description="Only items of this category.")
-
-
-class RecommendQuery(ListQuery):
+class RecommendQuery(ListRequest):
     track: bool = Field(default=True, description="If false, the list is not logged and explores nothing.")
+    visitor: Id | None = Field(
+        default=None, description="The id that is bucketed and counted, so that logging in changes no arm."
+    )
+    shelf: Label | None = Field(default=None, description="Where the list is shown. Results split by it.")
+
+
+class RecommendBody(RecommendQuery):
+    model_config = ConfigDict(strict=True)
+
+    incumbent: list[Id] | None = Field(
+        default=None,
+        max_length=MAX_K,
+        description="The site's own list. In the arm `incumbent` it is returned as it is, and logged.",
+    )
+
+
+HARMLESS_LIST = {"k": 5, "max_per_supplier": 2, "explain": True, "track": False}
 
 
 class Described(BaseModel):
@@ -57,16 +65,19 @@ class Described(BaseModel):
 
 
 class ListedItem(Described):
-    score: float
+    score: float | None = Field(description="Null only in the site's own list.")
+    because: list[str] | Literal["popular", "new", "pinned", "incumbent"] | None = Field(
+        default=None, description="With `explain`: the user's items that raised this one most, or a word."
+    )
 
 
 class Recommendations(BaseModel):
     request_id: str = Field(description="Send it with a click on one of these items.")
     user_id: str
-    arm: Literal["baseline", "fair_cda"]
+    arm: str = Field(description="`baseline`, `fair_cda`, a variant's name, or `incumbent`.")
     experiment: str | None = Field(description="Null for a user who is in none.")
     release: str
-    source: Literal["model", "fold_in", "popular"]
+    source: Literal["model", "fold_in", "popular", "incumbent"]
     items: list[ListedItem]
 
 
@@ -85,13 +96,20 @@ class Feedback(BaseModel):
     )
     request_id: Id | None = Field(default=None, description="Of the list that showed the item.")
     event_id: Id | None = Field(default=None, description="Makes a retry safe: a user's repeats count once.")
-    timestamp: datetime | None = Field(
+    timestamp: Moment = Field(
         default=None,
         description="ISO 8601 (UTC if it has no zone), or Unix seconds or milliseconds. Default: now.",
-        json_schema_extra={
-            "anyOf": [{"type": "string", "format": "date-time"}, {"type": ["number", "null"]}]
-        },
     )
+    value: float | None = Field(
+        default=None, ge=0, le=MAX_VALUE, strict=True, description="The revenue of an enrolment."
+    )
+    visitor: Id | None = Field(default=None, description="As in the request for the list.")
+
+    @model_validator(mode="after")
+    def _only_an_enrolment_has_a_value(self) -> Self:
+        if self.value is not None and self.type not in ("enroll", "purchase"):
+            raise ValueError(f"only an enrolment has a `value`, and this is a {self.type}. Leave it out")
+        return self
 
 
 HARMLESS_EVENT = {"user_id": "example-user", "item_id": "example-item", "type": "impression"}
@@ -125,6 +143,9 @@ class ItemEdit(BaseModel):
     title: Text | None = None
     category: Text | None = None
     hidden: StrictBool | None = None
+    attributes: Annotated[Attributes, Field(max_length=MAX_ATTRIBUTES)] | None = Field(
+        default=None, description="Values for filters. Null removes one, and those not named stay."
+    )
 
 
 HARMLESS_EDIT: dict[str, Any] = {}
@@ -133,6 +154,7 @@ HARMLESS_EDIT: dict[str, Any] = {}
 class Item(Described):
     category: str | None
     hidden: bool
+    attributes: Attributes
 
 
 class Forgotten(BaseModel):

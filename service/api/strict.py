@@ -37,10 +37,14 @@ async def refuse_ignored_input(request: Request) -> None:
     if (body := await request.body()) not in (b"", b"{}"):
         if route.body_field is None:
             raise HTTPException(422, f"body: {request.method} {route.path_format} takes none. Leave it out.")
-        try:
-            json.loads(body, object_pairs_hook=_refuse_repeated_keys)
-        except ValueError:
-            raise HTTPException(422, "body: not JSON. Send it as `application/json`.") from None
+        read_json(body)
+
+
+def read_json(body: bytes) -> Any:
+    try:
+        return _DECODER.decode(body.decode("utf-8-sig"))
+    except ValueError:
+        raise HTTPException(422, "body: not JSON. Send it as `application/json`.") from None
 
 
 def _remedy(name: str, known: Collection[str]) -> str:
@@ -49,7 +53,11 @@ def _remedy(name: str, known: Collection[str]) -> str:
     return f"This route takes {', '.join(known) or 'none'}."
 
 
-def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
-    if len(dict(pairs)) < len(pairs):
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
         [(name, count)] = Counter(name for name, _ in pairs).most_common(1)
         raise HTTPException(422, f"body: the key {name[:100]!a} is given {count} times. Give it once.")
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)

@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any, TypeVar
 
+from recsys.data.catalogue import UNKNOWN
 from recsys.progress import log
+from recsys.retrieval.catalogue import LiveCatalogue
 from service.errors import StoreError
-from service.lists.live_catalogue import LiveCatalogue
 from service.records import FEEDBACK, SERVED, FeedbackBatch, ServedBatch, ServedList, encode
 from service.settings import MB, ServeSettings
 from service.store.contract import TIMEOUT, Store
@@ -27,6 +28,8 @@ PROBE_SECONDS = 1
 """For this long after a write, its outcome says whether the store takes writes."""
 _T = TypeVar("_T")
 _ITEMS = ServedList._fields.index("items")
+_NO_ORIGIN = "", UNKNOWN
+"""Of an item in the site's own list that the catalogue lacks."""
 
 
 class Outbox:
@@ -73,7 +76,7 @@ class Outbox:
             return
         lists, self._lists = self._lists, []
         origins, shown = catalogue.origins, chain.from_iterable([served[_ITEMS] for served in lists])
-        items = {item_id: origins[item_id] for item_id in shown}
+        items = {item_id: origins.get(item_id, _NO_ORIGIN) for item_id in shown}
         data = encode(ServedBatch(self.stamp()[0], catalogue.release.id, lists, items))
         if self._sealed and self._sealed_bytes + len(data) > self._buffer_cap:
             self._dropped += len(lists)

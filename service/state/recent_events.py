@@ -1,8 +1,9 @@
 """Feedback that a kept release may not have been trained on: a worker's live state, and its checkpoint.
 
 Each user's events are one string of JSON rows, newest first, which is far smaller than Python objects and
-quick to extend, save and load. A click is [place, item]. An enrolment or its undoing is
-[place, item, enrolled, timestamp, checksum of the event id]. `place` orders rows across epochs.
+quick to extend, save and load. A click is [place, item, timestamp], without the timestamp in format 1. An
+enrolment or its undoing is [place, item, enrolled, timestamp, checksum of the event id]. `place` orders rows
+across epochs.
 """
 
 import io
@@ -12,7 +13,9 @@ from zlib import crc32
 
 import orjson
 
+from recsys.data.events import Kind
 from recsys.release.model import Manifest
+from recsys.retrieval.history import Event
 from service.records import CLICK, ENROLL, FEEDBACK, IMPRESSION, decode_feedback, pack, unpack
 from service.state.changes import forgotten
 from service.store.contract import Cursor, Page, Store
@@ -21,7 +24,9 @@ CHECKPOINT = "checkpoint"
 TRIM_BYTES = 4 << 20
 """The log that may wait for a checkpoint. A starting worker replays it."""
 USER_BYTES = 256 << 10
-"""One user's rows: a few thousand events."""
+"""A few thousand events. Beyond this, a user's rows are compacted each time that they double."""
+USER_ENROLMENTS, USER_CLICKS = 50_000, 500
+"""The most that compacting keeps. Only an enrolment keeps an item out of lists, so more of those stay."""
 _OVERHEAD = 160
 """A dictionary's slot, and the headers of its key and value."""
 
@@ -43,30 +48,30 @@ class RecentEvents:
 
     @classmethod
     def from_checkpoint(cls, store: Store, cap: int) -> Self:
-        fresh = cls(cap)
+        recent = cls(cap)
         lines = io.BytesIO(store.get(CHECKPOINT) or b"")
         if header := lines.readline():
             fields = unpack(header)
-            fresh.cursor, fresh._base = Cursor.parse(fields["cursor"]), fields["base"]
-            fresh.evictions = fields["evictions"]
+            recent.cursor, recent._base = Cursor.parse(fields["cursor"]), fields["base"]
+            recent.evictions = fields["evictions"]
             for line in lines:
                 user_id, rows = line[:-1].split(b"\t")
-                fresh._put(orjson.loads(user_id), rows)
-        return fresh
+                recent._put(orjson.loads(user_id), rows)
+        return recent
 
     @classmethod
     def load(cls, store: Store, cap: int) -> Self:
         """The checkpoint and the log after it."""
-        fresh, saved = cls.from_checkpoint(store, cap), None
+        recent, saved = cls.from_checkpoint(store, cap), None
         while True:
-            page = store.read(FEEDBACK, fresh.cursor)
+            page = store.read(FEEDBACK, recent.cursor)
             # The ledger trimmed since the checkpoint was read, unless reading it again changes nothing.
             if page.skipped and (latest := cls.from_checkpoint(store, cap)).cursor != saved:
-                fresh, saved = latest, latest.cursor
+                recent, saved = latest, latest.cursor
                 continue
-            fresh.apply(page)
+            recent.apply(page)
             if not page.more:
-                return fresh
+                return recent
 
     def checkpoint(self) -> bytes:
         header = pack({"cursor": str(self.cursor), "base": self._base, "evictions": self.evictions})
@@ -78,16 +83,31 @@ class RecentEvents:
             self._base += self.cursor.position
             self.cursor = page.cursor._replace(position=0)
         for cursor, data in page.entries:
-            events = decode_feedback(data).events
             self.cursor, place = cursor, self._base + cursor.position
-            for user_id, item_id, kind, _, event_id, timestamp in events:
+            # By user, or each event of a long batch would copy its user's rows.
+            added: dict[str, list[Row]] = {}
+            for user_id, item_id, kind, _, event_id, timestamp, *_ in decode_feedback(data).events:
                 if kind == IMPRESSION:
                     continue
-                row: Row = [place, item_id]
-                if kind != CLICK:
-                    row += kind == ENROLL, timestamp, crc32(event_id.encode())
-                self._put(user_id, b"%b,%b" % (orjson.dumps(row), self.drop(user_id)))
+                rows = added[user_id] = added.pop(user_id, [])
+                if kind == CLICK:
+                    rows.append([place, item_id, timestamp])
+                else:
+                    rows.append([place, item_id, kind == ENROLL, timestamp, crc32(event_id.encode())])
+            for user_id, rows in added.items():
+                earlier = self.drop(user_id)
+                joined = _join(rows) + earlier
+                if len(joined) >= USER_BYTES and len(joined).bit_length() > len(earlier).bit_length():
+                    joined = self._compacted(joined)
+                self._put(user_id, joined)
         self.cursor = page.cursor
+
+    def untrained(self, user_id: str) -> list[Event]:
+        """A user's events after `trained_through`, in the order of posting."""
+        rows = self.users.get(user_id)
+        if not rows or _latest(rows) <= (trained := self.place(self.trained_through)):
+            return []
+        return [_event(row) for row in _without_retries(rows) if row[0] > trained]
 
     def place(self, trained_through: str | None) -> int:
         """The place up to which a release with this cursor has learnt."""
@@ -111,12 +131,24 @@ class RecentEvents:
             if rows and not is_forgotten(user_id):
                 self._put(user_id, rows)
 
+    def _compacted(self, rows: bytes) -> bytes:
+        """For each item, only its latest click and its latest enrolment or undoing."""
+        latest: dict[tuple[str, bool], Row] = {}
+        for row in _without_retries(rows):
+            key = row[1], _is_click(row)
+            if key not in latest or _event(row)[2] >= _event(latest[key])[2]:
+                latest.pop(key, None)
+                latest[key] = row
+        clicks = [row for row in latest.values() if _is_click(row)]
+        enrolments = [row for row in latest.values() if not _is_click(row)]
+        lost, trained = (
+            clicks[:-USER_CLICKS] + enrolments[:-USER_ENROLMENTS],
+            self.place(self.trained_through),
+        )
+        self.evictions += any(row[0] > trained for row in lost)
+        return _join(sorted(enrolments[-USER_ENROLMENTS:] + clicks[-USER_CLICKS:], key=lambda row: row[0]))
+
     def _put(self, user_id: str, rows: bytes) -> None:
-        if len(rows) > USER_BYTES:
-            deciding = sorted(_deciding(rows), key=lambda row: row[0])
-            while len(rows := _join(deciding)) > USER_BYTES // 2:
-                self.evictions += deciding[0][0] > self.place(self.trained_through)
-                deciding = deciding[len(deciding) // 2 :]
         self.users[user_id] = rows
         self._size += _OVERHEAD + len(user_id) + len(rows)
         if self._size > self._cap:
@@ -133,13 +165,6 @@ class RecentEvents:
         self.evictions += sum(_latest(self.drop(user_id)) > trained for user_id in idle)
 
 
-def outcomes(rows: bytes, after: int) -> list[tuple[str, bool | None]]:
-    """What a user's rows decided after a place: (item, enrolled), and then (item, None) for each click."""
-    if _latest(rows) <= after:
-        return []
-    return [(row[1], row[2] if len(row) > 2 else None) for row in _deciding(rows) if row[0] > after]
-
-
 def trim_feedback(
     store: Store, through: Cursor, oldest: Manifest | None, cap_bytes: int, *, force: bool = False
 ) -> bool:
@@ -149,38 +174,44 @@ def trim_feedback(
         force or (span.size >= TRIM_BYTES and through.position > span.trimmed)
     ):
         return False
-    fresh = RecentEvents.from_checkpoint(store, cap_bytes)
-    fresh.trained_through = oldest.cursor if oldest else None
-    while span.start(fresh.cursor) < through.position:
-        page = store.read(FEEDBACK, fresh.cursor)
+    recent = RecentEvents.from_checkpoint(store, cap_bytes)
+    recent.trained_through = oldest.cursor if oldest else None
+    while span.start(recent.cursor) < through.position:
+        page = store.read(FEEDBACK, recent.cursor)
         if page.cursor.epoch != through.epoch:
             return False
         # Reading past `through` is harmless: a worker resumes from the checkpoint's own cursor.
-        fresh.apply(page)
+        recent.apply(page)
         if not page.more:
             break
-    if fresh.cursor is None:
+    if recent.cursor is None:
         return False
-    fresh.prune(forgotten(store))
-    store.put(CHECKPOINT, fresh.checkpoint())
+    recent.prune(forgotten(store))
+    store.put(CHECKPOINT, recent.checkpoint())
     store.trim(FEEDBACK, through)
     return True
 
 
-def _deciding(rows: bytes) -> list[Row]:
-    """For each item its latest enrolment or undoing, repeats aside, and then its last click."""
-    enrolments: dict[str, Row] = {}
-    clicks: dict[str, Row] = {}
-    seen = set()
+def _without_retries(rows: bytes) -> list[Row]:
+    """Oldest first."""
+    kept, seen = [], set()
     for row in _split(rows):
-        item_id = row[1]
-        if len(row) == 2:
-            clicks[item_id] = row
-        elif (item_id, row[4]) not in seen:
-            seen.add((item_id, row[4]))
-            if item_id not in enrolments or row[3] >= enrolments[item_id][3]:
-                enrolments[item_id] = row
-    return [*enrolments.values(), *clicks.values()]
+        if _is_click(row):
+            kept.append(row)
+        elif (identity := (row[1], row[4])) not in seen:
+            seen.add(identity)
+            kept.append(row)
+    return kept
+
+
+def _is_click(row: Row) -> bool:
+    return len(row) <= 3
+
+
+def _event(row: Row) -> Event:
+    if _is_click(row):
+        return row[1], Kind.CLICK, row[2] if len(row) == 3 else 0.0
+    return row[1], Kind.ENROLL if row[2] else Kind.UNENROLL, row[3]
 
 
 def _latest(rows: bytes) -> int:

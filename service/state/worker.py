@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from recsys.errors import FaircdaError
 from recsys.progress import log
+from recsys.release.manifest import INCUMBENT
 from recsys.release.model import Release
 from recsys.release.registry import Registry
+from recsys.retrieval.builder import ListBuilder
+from recsys.retrieval.catalogue import LiveCatalogue
 from service.errors import StoreError
 from service.experiment.control import start_default
 from service.experiment.plan import PLAN, Plan
-from service.lists.live_catalogue import LiveCatalogue
-from service.lists.ranker import Ranker
 from service.records import CHANGES, FEEDBACK
 from service.settings import MB, ServeSettings
 from service.state.changes import Changes, preserve, preserved
@@ -38,11 +39,9 @@ class WorkerState:
         self.telemetry = Telemetry()
         self.outbox = Outbox(store, settings, self.telemetry)
         self.changes, self.recent = Changes(), RecentEvents(int(settings.fresh_mb * MB))
-        self.ranker: Ranker | None = None
+        self.builder: ListBuilder | None = None
         """None until there is a release, and the hidden items and forgotten users are known."""
         self.assign = Plan().assigner(())
-        self.trained = 0
-        """The place in `recent` up to which the release has learnt."""
         self.store_up = False
         """Whether the last read succeeded."""
         self._releases = ReleaseLoader(settings.home, store, self.telemetry.release_errors.inc)
@@ -53,8 +52,8 @@ class WorkerState:
         self._reading: asyncio.Future[None] | None = None
         self._next_read: asyncio.Future[None] | None = None
         self._read_wanted = asyncio.Event()
-        self._waiting: list[str] = []
-        """Users with recent feedback whose requests wait for a read."""
+        self._waiting: list[tuple[str, str]] = []
+        """Users with feedback whose requests wait for a read, each with the id that decides their arm."""
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self, *, restarted: bool, kept_plan: Plan) -> None:
@@ -97,15 +96,15 @@ class WorkerState:
 
     @property
     def release(self) -> Release | None:
-        return self.ranker.release if self.ranker else None
+        return self.builder.release if self.builder else None
 
-    async def catch_up(self, user_id: str | None = None) -> None:
+    async def catch_up(self, user_id: str | None = None, visitor: str | None = None) -> None:
         """Wait for a read that starts after this call, which the other waiting requests share.
 
         With the user whose list is wanted, `fold_waiting` can score them together with the others.
         """
-        if user_id in self.recent.users and len(self._waiting) < FOLDED_TOGETHER:
-            self._waiting.append(user_id)
+        if user_id and user_id in self.recent.users and len(self._waiting) < FOLDED_TOGETHER:
+            self._waiting.append((user_id, visitor or user_id))
         if not self._stalled:
             if self._next_read is None:
                 self._next_read = asyncio.get_running_loop().create_future()
@@ -116,21 +115,26 @@ class WorkerState:
         """Whether it takes reads and writes. On a full disk only the writes fail."""
         return self.store_up and await self.outbox.writable(READ_WAIT)
 
-    def fold_waiting(self, ranker: Ranker) -> None:
+    def fold_waiting(self, builder: ListBuilder) -> None:
         if self._waiting:
             waiting, self._waiting = self._waiting, []
-            by_arm: dict[str, dict[str, bytes]] = defaultdict(dict)
-            for user_id in waiting:
-                if (events := self.recent.users.get(user_id)) and not self.changes.forgotten(user_id):
-                    by_arm[self.assign(user_id)[0]][user_id] = events
-            for arm, users in by_arm.items():
-                ranker.fold(arm, users, self.trained)
+            by_arm: dict[str, set[str]] = defaultdict(set)
+            for user_id, bucketed in waiting:
+                if not self.changes.forgotten(user_id):
+                    by_arm[self.assign(bucketed)[0]].add(user_id)
+            for arm in by_arm.keys() & builder.release.arms.keys():
+                builder.fold(arm, by_arm[arm], self.recent)
+
+    @property
+    def testing_incumbent(self) -> bool:
+        running = self._plan.running
+        return running is not None and INCUMBENT in running.arms
 
     def edit(self, records: Iterable[bytes]) -> None:
-        if (edited := self.changes.apply(records)) and self.ranker:
+        if (edited := self.changes.apply(records)) and self.builder:
             self.outbox.seal()
-            self.ranker.shelf.apply({item_id: self.changes.edits[item_id] for item_id in edited})
-            self.ranker = Ranker(self.ranker.shelf)
+            self.builder.catalogue.apply({item_id: self.changes.edits[item_id] for item_id in edited})
+            self.builder = ListBuilder(self.builder.catalogue)
 
     async def _request_read(self) -> None:
         self._read_wanted.set()
@@ -190,17 +194,16 @@ class WorkerState:
         self._mark_trained()
 
     def _mark_trained(self) -> None:
-        if self.ranker:
-            self.recent.trained_through = self.ranker.release.manifest.cursor
-            self.trained = self.recent.place(self.recent.trained_through)
+        if self.builder:
+            self.recent.trained_through = self.builder.release.manifest.cursor
 
     async def _load_plan(self) -> None:
         # A missing blob means an emptied store, which the ledger will restore.
         blob = await asyncio.to_thread(self.store.get, PLAN)
         if blob and (plan := Plan.decode(blob)) != self._plan:
             self._plan = plan
-            if self.ranker:
-                self.assign = plan.assigner(self.ranker.release.arms)
+            if self.builder:
+                self.assign = plan.assigner(self.builder.release.arms)
 
     async def _purge(self) -> None:
         """Requests ignore a forgotten user's events at once; this takes them out of memory too."""
@@ -214,10 +217,10 @@ class WorkerState:
                 recent.drop(user_id)
             await asyncio.sleep(0)
         self._purged = tombstones if recent is self.recent else 0
-        self.ranker = self.ranker and Ranker(self.ranker.shelf)
+        self.builder = self.builder and ListBuilder(self.builder.catalogue)
 
     async def _load_release(self) -> None:
-        serving = self.ranker.release.id if self.ranker else None
+        serving = self.builder.release.id if self.builder else None
         if self._knows_changes and (release := await asyncio.to_thread(self._releases.other_than, serving)):
             await self._serve(release)
             log.info("Serving release %s.", release.id)
@@ -225,7 +228,7 @@ class WorkerState:
     async def _serve(self, release: Release) -> None:
         catalogue = await asyncio.to_thread(LiveCatalogue, release)
         catalogue.apply(self.changes.edits)
-        self.ranker, self.assign = Ranker(catalogue), self._plan.assigner(release.arms)
+        self.builder, self.assign = ListBuilder(catalogue), self._plan.assigner(release.arms)
         self._mark_trained()
 
 

@@ -81,7 +81,7 @@ def test_edges_equal_a_replay_of_the_events_in_time_order(events, chance):
 
     rows = np.array([(*event, time) for time, event in enumerate(events)], int).reshape(-1, 4)
     user, item, kind, time = rows[chance.sample(range(len(rows)), len(rows))].T
-    edges, _ = to_edges(Events(["u", "v"], ["a", "b", "c"], user, item, kind, time.astype(float)))
+    edges, *_ = to_edges(Events(["u", "v"], ["a", "b", "c"], user, item, kind, time.astype(float)))
     columns = (edges.user, edges.item, edges.weight, edges.taken, edges.time)
     found = [((u, i), tuple(rest)) for u, i, *rest in zip(*(one.tolist() for one in columns), strict=True)]
     assert found == sorted(expected.items())
@@ -114,16 +114,19 @@ def test_a_status_that_ends_an_enrolment_is_not_counted_as_one_unasked(read):
 
 
 def test_the_services_copy_of_an_enrolment_does_not_undo_how_the_log_says_it_ended(read):
-    rows = ["u,a,rating,1", "u,b,unenroll,", "u,c,enroll,", "u,c,unenroll,", "v,a,rating,1", "v,b,,"]
+    rows = ["u,a,rating,1", "u,b,unenroll,", "u,c,enroll,", "u,c,unenroll,", "v,a,rating,1"]
     live = {
         "feedback": feedback(
             *((*pair, "enroll", 9e5 if pair == "va" else 60.0) for pair in ("ua", "ub", "uc", "va"))
         )
     }
-    untimed = read("\n".join(["user,item,event,rating", *rows]), live=live)
-    assert pairs(untimed) == {"ua": DISLIKED, "uc": ENROLLED, "va": DISLIKED, "vb": ENROLLED}
-    timed = read("\n".join(["user,item,event,rating,time", *(f"{row},5" for row in rows)]), live=live)
-    assert pairs(timed) == pairs(untimed) | {"va": ENROLLED}
+    untimed = read("\n".join(["user,item,event,rating", *rows, "v,b,,"]), live=live)
+    assert pairs(untimed) == {"ua": DISLIKED, "va": DISLIKED} | dict.fromkeys(["ub", "uc", "vb"], ENROLLED)
+    timed = "\n".join(["user,item,event,rating,time", *(f"{row},5" for row in rows)])
+    # The service's enrolments are newer than this whole log, so no row of it can have ended them.
+    assert pairs(read(f"{timed}\nv,b,,,6", live=live)) == pairs(untimed) | {"va": ENROLLED}
+    later = pairs(read(f"{timed}\nv,b,,,100", live=live))
+    assert later == {"ua": DISLIKED} | dict.fromkeys(["uc", "va", "vb"], ENROLLED)
 
 
 def test_dashes_are_ids_once_a_row_has_come_before_them(read):
@@ -131,9 +134,9 @@ def test_dashes_are_ids_once_a_row_has_come_before_them(read):
 
 
 def test_feedback_is_newer_than_a_log_without_times_and_gives_it_none(read):
-    logged = feedback(("u", "a", "unenroll", 5.0), (" t", "b", "click", 6.0), ("u", "new", "enroll", 7.0))
+    logged = feedback(("u", "a", "unenroll", 5.0), (" t", "b", "click", 6.0), ("u", "d", "enroll", 7.0))
     dataset = read("user,item\nu,a\nu,b\n", ITEMS, live={"feedback": logged})
-    assert pairs(dataset) == {" tb": CLICKED, "ub": ENROLLED, "unew": ENROLLED}
+    assert pairs(dataset) == {" tb": CLICKED, "ub": ENROLLED, "ud": ENROLLED}
     assert dataset.edges.time is None
     assert on_sale(dataset) == "abd"
 

@@ -78,7 +78,7 @@ def test_hidden_items_and_forgotten_users_apply_to_a_published_release(export, s
     before = export()
     user, item = before.user_id[0], before.item_id.mode()[0]
     state = ServingState(item_changes={item: {"hidden": True}}, forgotten=lambda one: one == user)
-    monkeypatch.setattr(exporting.handover, "live_state", lambda _: state)
+    monkeypatch.setattr(exporting.serving_state, "read_serving_state", lambda _: state)
     after = export()
     assert set(after.user_id) == set(before.user_id) - {user}
     assert item not in set(after.item_id)

@@ -38,7 +38,7 @@ def events(server, user):
 def test_any_id_gets_its_own_list_from_its_arm(keyless, user):
     release, body = Registry(keyless.home).live(), recommend(keyless, user)
     arm, index = release.arms[body["arm"]], release.users.index(user)
-    assert Recommendations(**body).model_dump() == body
+    assert Recommendations(**body).model_dump(exclude_unset=True) == body
     assert [body[key] for key in ("user_id", "experiment", "release", "source")] == [
         user,
         "default",
@@ -72,7 +72,7 @@ def test_filters_apply_before_the_cut(keyless):
 
 def test_similar(keyless):
     body = keyless.client.get("/similar/i5", params={"k": 4}).json()
-    assert SimilarItems(**body).model_dump() == body
+    assert SimilarItems(**body).model_dump(exclude_unset=True) == body
     assert [int(item[1:]) % 4 for item in item_ids(body)] == [1] * 4
 
 
@@ -153,7 +153,7 @@ def test_bad_requests_get_one_shape(keyed, method, path, body, status):
 def test_a_new_item_is_explored_and_the_draw_is_logged(keyed):
     response = keyed.client.put("/items/new%2F1", json={"supplier": "tiny", "category": "c0", "title": "<b>"})
     described = {"item_id": "new/1", "supplier": "tiny", "group": "minority", "title": "<b>"}
-    assert response.json() == described | {"category": "c0", "hidden": False}
+    assert response.json() == described | {"category": "c0", "hidden": False, "attributes": {}}
     body = recommend(keyed, "u21", k=3, category="c0", exclude="i100")
     assert described.items() < body["items"][-1].items()
     assert "new/1" not in item_ids(recommend(keyed, "u21", k=3, track=False))

@@ -1,15 +1,18 @@
 """One release's catalogue with the edits made since. An added item takes the next row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import orjson
 
-from recsys.arrays import Floats
-from recsys.data.catalogue import ADDED, NO_GROUP, UNKNOWN
+from recsys.arrays import Floats, Ints
+from recsys.data.catalogue import ADDED, NO_GROUP, UNKNOWN, Attribute, edited_attributes
+from recsys.data.events import UNTIMED
 from recsys.release.cold_start import ColdStart, Peers
 from recsys.release.model import Release
+from recsys.retrieval.similar import CoOccurrence
 
 
 class LiveCatalogue:
@@ -22,6 +25,7 @@ class LiveCatalogue:
         self.row = {item_id: row for row, item_id in enumerate(self.ids)}
         self.supplier, self.title = list(catalogue.supplier), list(catalogue.title)
         self.category = list(catalogue.category)
+        self.attributes = {name: list(column) for name, column in catalogue.attributes.items()}
         self.group: list[int] = catalogue.group.tolist()
         self.on_sale: list[bool] = catalogue.on_sale.tolist()
         pairs = list(zip(self.supplier, self.group, strict=True))
@@ -32,8 +36,10 @@ class LiveCatalogue:
         self._cards: list[bytes | None] = [None] * self.trained
         self._borrowed: dict[tuple[str, str], ColdStart] = {}
         self._peers: Peers | None = None
+        self._supplier_codes: Ints | None = None
 
     def apply(self, edits: Mapping[str, Mapping[str, Any]]) -> None:
+        self._supplier_codes = None
         for item_id, edit in edits.items():
             row = self.row.get(item_id)
             if row is None:
@@ -43,11 +49,51 @@ class LiveCatalogue:
             self.title[row] = edit.get("title", self.title[row])
             self.category[row] = edit.get("category", self.category[row])
             self.on_sale[row] = not edit.get("hidden", not self.on_sale[row])
+            for name, value in edited_attributes(edit).items():
+                if name not in self.attributes:
+                    self.attributes[name] = [None] * len(self.ids)
+                self.attributes[name][row] = value
             if (supplier := edit.get("supplier", self.supplier[row])) != self.supplier[row]:
                 # A new supplier joins the last group. A catalogue without groups makes that NO_GROUP.
                 last = len(self.release.catalogue.group_names) - 1
                 self.supplier[row], self.group[row] = supplier, self._group_of.get(supplier, last)
             self.origins[item_id], self._cards[row] = self._named(supplier, self.group[row]), None
+
+    def rows_of(self, values: Sequence[str]) -> list[int]:
+        """The distinct rows that some values name, in order. Ids that are not in the catalogue name none.
+
+        Each value is an item's id, or else several ids with commas, and perhaps spaces, between them.
+        """
+        row_of, rows = self.row, list(map(self.row.get, values))
+        if None in rows:
+            ids = (one for value in values for one in ((value,) if value in row_of else value.split(",")))
+            rows = [row_of.get(one if one in row_of else one.strip()) for one in ids]
+        return [row for row in dict.fromkeys(rows) if row is not None]
+
+    @property
+    def supplier_codes(self) -> Ints:
+        """A number for each row's supplier, which is 0 for none."""
+        if self._supplier_codes is None:
+            code = {name: number for number, name in enumerate(dict.fromkeys(["", *self.supplier]))}
+            self._supplier_codes = np.fromiter(map(code.__getitem__, self.supplier), np.int32)
+        return self._supplier_codes
+
+    @cached_property
+    def co_occurrence(self) -> CoOccurrence:
+        return CoOccurrence(self.release)
+
+    @cached_property
+    def last_times(self) -> Sequence[float]:
+        """For each of the release's users, the time of their newest positive."""
+        history, times = self.release.history, np.full(len(self.release.users), UNTIMED)
+        if history.time is not None:
+            some = np.diff(history.starts) > 0
+            positive = np.where(history.weight > 0, history.time, UNTIMED)
+            times[some] = np.maximum.reduceat(positive, history.starts[:-1][some])
+        return times.data
+
+    def attributes_of(self, row: int) -> dict[str, Attribute]:
+        return {name: value for name, column in self.attributes.items() if (value := column[row]) is not None}
 
     def describe(self, row: int) -> dict[str, str | None]:
         supplier, group = self.origins[self.ids[row]]
@@ -81,6 +127,8 @@ class LiveCatalogue:
         self.ids.append(item_id)
         for column in (self.supplier, self.title, self.category):
             column.append("")
+        for values in self.attributes.values():
+            values.append(None)
         self.group.append(NO_GROUP)
         # The PUT that creates an item sets ADDED. Other edits were made to another release's item.
         self.on_sale.append(False)

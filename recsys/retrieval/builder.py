@@ -1,0 +1,365 @@
+"""The one list builder. The service, `export`, `score` and `Recommender` all call it, and it loads no torch.
+
+A user's list comes from the candidates that the release stores, for as long as their vector is the stored
+one. After newer feedback, a `context`, or within a visit, the vector is folded in again.
+"""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from recsys.arrays import Floats, Ints
+from recsys.data.events import UNTIMED
+from recsys.errors import InputError
+from recsys.release.model import BASELINE, CANDIDATES
+from recsys.retrieval import explanation
+from recsys.retrieval.catalogue import LiveCatalogue
+from recsys.retrieval.exploration import NewItems
+from recsys.retrieval.filters import Filters, Selection
+from recsys.retrieval.history import NOTHING_RECENT, Recent, UserHistory
+from recsys.retrieval.ranking import Places, Ranked, ScoreRows
+from recsys.retrieval.request import MAX_CANDIDATES, MAX_CONTEXT, MAX_PINS, ListRequest, SimilarRequest
+from recsys.retrieval.scoring import ArmScores, best
+
+MODEL, FOLD_IN, POPULAR = "model", "fold_in", "popular"
+CACHED_USERS, CACHED_ITEMS = 4096, 32_768
+"""Folded-in users, and items of /similar, whose candidates are kept: about 1 kB each."""
+SELECTION_BYTES = 32 << 20
+"""For the items that recent filters allowed, at up to 5 bytes for each item of the catalogue."""
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Listing(NamedTuple):
+    source: str
+    rows: list[int]
+    scores: Floats
+    explored: bool = False
+    """Whether the last place went to a new item."""
+    pinned: int = 0
+    """So many of the first items were pinned."""
+    because: list[list[str] | str] | None = None
+    """For each item, if the request asked: ids of the user's items, or a word of `explanation`."""
+
+
+@dataclass(slots=True)
+class User:
+    """A user as one arm sees them at one moment."""
+
+    source: str
+    vector: Floats | None
+    """None for a user without positives."""
+    taken: Ints
+    candidates: tuple[Ints, Floats] | None = None
+
+
+class _Folded(NamedTuple):
+    version: int
+    """The hash of the recent events that it was made from."""
+    last_time: float
+    in_visit: bool
+    user: User | None
+    """None if the stored vector and candidates still hold."""
+
+
+class _Cache(OrderedDict[K, V]):
+    """It forgets its oldest entry."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self._size = size
+
+    def keep(self, key: K, value: V) -> V:
+        self[key] = value
+        if len(self) > self._size:
+            self.popitem(last=False)
+        return value
+
+
+class ListBuilder:
+    """Lists from one catalogue. Make a new builder after each edit of it."""
+
+    def __init__(self, catalogue: LiveCatalogue) -> None:
+        self.catalogue, self.release = catalogue, catalogue.release
+        history = self.release.history
+        self._starts, self._weights = history.starts.data, history.weight.data
+        self._ordered = self.release.fold_in.ordered
+        self._filters = Filters(catalogue)
+        self._arms: dict[str, ArmScores] = {}
+        self._folded: _Cache[tuple[str, str], _Folded] = _Cache(CACHED_USERS)
+        self._similar: _Cache[tuple[int, bytes], tuple[Ints, Floats]] = _Cache(CACHED_ITEMS)
+        self._selections: _Cache[bytes, Selection] = _Cache(
+            min(max(SELECTION_BYTES // (5 * len(catalogue.ids)), 8), 1024)
+        )
+
+    def recommend(
+        self,
+        user_id: str,
+        arm: str,
+        request: ListRequest,
+        recent: Recent = NOTHING_RECENT,
+        explore: bool = False,
+    ) -> Listing:
+        """With `explore`, a first page gives its last place to a new item."""
+        index = self.release.users.index(user_id)
+        user = None
+        if request.context:
+            user = self._user_of(self._history(user_id, request, recent), request.moment)
+        elif self._ordered or user_id in recent.users:
+            user = self.changed_user(user_id, index, arm, recent, request.moment)
+        if request.plain and not explore and (listing := self._ready_list(user, index, arm, request.k)):
+            return listing
+
+        listing = self._list(user or self.stored_user(index, arm), arm, request, explore)
+        if request.explain:
+            history = self._history(user_id, request, recent)
+            return listing._replace(because=self._explain(listing, history, arm, request.moment))
+        return listing
+
+    def similar(self, row: int, request: SimilarRequest) -> Ranked:
+        """The items that the same people took, which are the same in every arm."""
+
+        def score(rows: Ints | None) -> Floats:
+            return self._similarities(row)[slice(None) if rows is None else rows]
+
+        selection, skip = self.selection(request), {row, *self.catalogue.rows_of(request.exclude)}
+        if (top := self._similar.get((row, request.selection))) is None:
+            kept, scores = best(score(selection.rows), [], CANDIDATES + 1)
+            top = self._similar.keep((row, request.selection), (selection.rows[kept], scores))
+        places = Places(self.catalogue, request.k, skip, request.max_per_supplier)
+        return places.pick(*top, selection.flags) or places.rank(score, selection.rows)
+
+    def fold(self, arm: str, user_ids: Iterable[str], recent: Recent, at: float | None = None) -> None:
+        """Keep the candidates of the users whose vectors have changed. Many at once cost less for each."""
+        index = self.release.users.index
+        changed = (self.changed_user(one, index(one), arm, recent, at) for one in user_ids)
+        users = [user for user in changed if user and user.candidates is None]
+        for user, scores in zip(users, self.scores(arm).of_each([one.vector for one in users]), strict=True):
+            user.candidates = best(scores, user.taken, CANDIDATES)
+
+    def changed_user(
+        self, user_id: str, index: int | None, arm: str, recent: Recent, at: float | None
+    ) -> User | None:
+        """The user as they are at that moment, by default now, or None if that is as the release has them."""
+        events = recent.users.get(user_id)
+        if events is None and (index is None or not self._in_visit(self.catalogue.last_times[index], at)):
+            return None
+        kept = self._folded.get((user_id, arm))
+        if kept and kept.version == hash(events) and kept.in_visit == self._in_visit(kept.last_time, at):
+            return kept.user
+        history, at = UserHistory(self.release, index), time.time() if at is None else at
+        changed = history.apply(self._untrained(user_id, recent))
+        last_time = history.last_time() if self._ordered else UNTIMED
+        in_visit = self._in_visit(last_time, at)
+        user = self._user_of(history, at) if changed or in_visit else None
+        return self._folded.keep((user_id, arm), _Folded(hash(events), last_time, in_visit, user)).user
+
+    def stored_user(self, index: int | None, arm: str) -> User:
+        """The user as the release has them. None is a stranger."""
+        if index is None:
+            return User(POPULAR, None, _NO_ROWS)
+        history, stored, source = self.release.history, self.release.arms[arm], self._source(index)
+        edges = slice(self._starts[index], self._starts[index + 1])
+        vector = self.release.user_vectors[index] if source == MODEL else None
+        user = User(source, vector, history.item[edges][history.taken[edges]])
+        top, scores = user.candidates = stored.top_items[index], stored.top_scores[index]
+        if self.unranked is not None:
+            # Items that the release could not rank join its candidates, as far down as those are complete.
+            more = self.scores(arm).of(vector, self.unranked)
+            if len(better := np.flatnonzero(more > scores[-1])):
+                better = better[~np.isin(self.unranked[better], user.taken)]
+                top, scores = np.append(top, self.unranked[better]), np.append(scores, more[better])
+                order = np.lexsort((top, -scores))
+                user.candidates = top[order], scores[order]
+        return user
+
+    def selection(self, request: SimilarRequest) -> Selection:
+        """The items on sale that the request's `category` and `filter` allow."""
+        if not (key := request.selection):
+            return self._filters.on_sale
+        return self._selections.get(key) or self._selections.keep(
+            key, self._filters.select(request.category, request.filter)
+        )
+
+    def scores(self, arm: str) -> ArmScores:
+        if arm not in self._arms:
+            self._arms[arm] = ArmScores(self.catalogue, arm)
+        return self._arms[arm]
+
+    @cached_property
+    def edited(self) -> bool:
+        """Whether other items are on sale than when the release stored its candidates."""
+        return not np.array_equal(self._filters.on_sale.rows, np.flatnonzero(self.release.catalogue.on_sale))
+
+    @cached_property
+    def unranked(self) -> Ints | None:
+        """Items on sale that the release's candidates could not include."""
+        on_sale = self._filters.on_sale.mask.copy()
+        on_sale[: self.catalogue.trained] &= ~self.release.catalogue.on_sale
+        return np.flatnonzero(on_sale) if on_sale.any() else None
+
+    def _ready_list(self, user: User | None, index: int | None, arm: str, k: int) -> Listing | None:
+        """The first k candidates, where none needs a check. Most requests end here."""
+        if user is not None:
+            source, top = user.source, user.candidates
+        elif index is None:
+            source, top = POPULAR, self._filters.on_sale.popular.get(arm)
+        elif self.edited:
+            return None
+        else:
+            stored = self.release.arms[arm]
+            source, top = self._source(index), (stored.top_items[index], stored.top_scores[index])
+        if top is None or len(rows := top[0][:k].tolist()) < k or rows[-1] < 0:
+            return None
+        return Listing(source, rows, top[1][:k])
+
+    def _list(self, user: User, arm: str, request: ListRequest, explore: bool) -> Listing:
+        catalogue, selection = self.catalogue, self.selection(request)
+        score = partial(self.scores(arm).of, user.vector)
+        skip = {*catalogue.rows_of(request.exclude), *user.taken.tolist()}
+        end, pins, only = request.offset + request.k, [], None
+        if request.pin:
+            pins = self._rows(request.pin, "pin", MAX_PINS)
+            pins = [row for row in pins if catalogue.on_sale[row] and row not in skip][:end]
+            skip.update(pins)
+        if request.candidates is not None:
+            only = np.array(sorted(self._rows(request.candidates, "candidates", MAX_CANDIDATES)), np.int32)
+            only = only[selection.mask[only]]
+
+        places = Places(catalogue, end - len(pins), skip, request.max_per_supplier, pins)
+        if not places.count:
+            rows, scores = [], np.zeros(0, np.float32)
+        elif only is not None:
+            rows, scores = places.rank(score, only)
+        else:
+            narrowed = selection.rows if request.selection else None
+            top = self._candidates(user, arm, selection, narrowed)
+            rows, scores = (top and places.pick(*top, selection.flags)) or places.rank(score, narrowed)
+        if pins:
+            rows, scores = pins + rows, np.concatenate([_scores_in_order(score, pins), scores])
+
+        # A list that is short already has every eligible item.
+        if explore and not request.offset and only is None and len(rows) == end > len(pins):
+            others = places._replace(skip={*skip, rows[-1]}, ahead=rows[:-1])
+            if (new := self._new_items.draw(selection.mask, others.fits)) is not None:
+                scores = np.concatenate([scores[:-1], score(np.array([new]))])
+                return Listing(user.source, [*rows[:-1], new], scores, True, len(pins))
+        first = request.offset
+        return Listing(user.source, rows[first:], scores[first:], False, max(len(pins) - first, 0))
+
+    def _candidates(
+        self, user: User, arm: str, selection: Selection, narrowed: Ints | None
+    ) -> tuple[Ints, Floats] | None:
+        """A ranked start of the user's list, unless scoring the selection's items is less work."""
+        if user.candidates:
+            return user.candidates
+        if user.vector is None:
+            if arm not in selection.popular:
+                places, scores = best(self.scores(arm).of(None, selection.rows), [], CANDIDATES)
+                selection.popular[arm] = selection.rows[places], scores
+            return selection.popular[arm]
+        if narrowed is None:
+            user.candidates = best(self.scores(arm).of(user.vector, None), user.taken, CANDIDATES)
+        return user.candidates
+
+    def _history(self, user_id: str, request: ListRequest, recent: Recent) -> UserHistory:
+        history = UserHistory(self.release, self.release.users.index(user_id))
+        history.apply(self._untrained(user_id, recent))
+        context = self._rows(request.context, "context", MAX_CONTEXT)
+        return history.with_context(context, time.time() if request.moment is None else request.moment)
+
+    def _untrained(self, user_id: str, recent: Recent) -> list[tuple[int, int, float]]:
+        row_of = self.catalogue.row
+        return [
+            (row_of[item], kind, when) for item, kind, when in recent.untrained(user_id) if item in row_of
+        ]
+
+    def _user_of(self, history: UserHistory, at: float | None) -> User:
+        taken = np.fromiter(history.taken, np.int32, len(history.taken))
+        if not (rows := history.positives()):
+            return User(POPULAR, None, taken)
+        vector = self.release.fold_in.vector(*self._columns(history, rows), time.time() if at is None else at)
+        return User(FOLD_IN, vector, taken)
+
+    def _columns(self, history: UserHistory, rows: list[int]) -> tuple[Ints, Floats, Floats | None]:
+        """Some of a user's positives as fold-in takes them: items, weights and times."""
+        trained, timed = self.catalogue.trained, self.release.history.time is not None
+        return (
+            np.array([row if row < trained else self._stand_in(row) for row in rows], np.int64),
+            np.array([history.weights[row] for row in rows], np.float32),
+            np.array([history.times[row] for row in rows]) if timed else None,
+        )
+
+    def _stand_in(self, added: int) -> int:
+        """The release's nearest item, for fold-in, which knows no others."""
+        return int(self.scores(BASELINE).cosines(added)[: self.catalogue.trained].argmax())
+
+    def _explain(
+        self, listing: Listing, history: UserHistory, arm: str, at: float | None
+    ) -> list[list[str] | str]:
+        catalogue, fold_in, own = self.catalogue, self.release.fold_in, history.positives()
+        causes: list[list[int]] = [[] for _ in listing.rows]
+        if own and listing.rows:
+            items, weights, times = self._columns(history, own)
+            moment = time.time() if at is None else at
+
+            def vector_without(place: int | None) -> Floats:
+                if not (kept := np.arange(len(own)) != place).any():
+                    return np.zeros(self.release.user_vectors.shape[1], np.float32)
+                return fold_in.vector(
+                    items[kept], weights[kept], None if times is None else times[kept], moment
+                )
+
+            newest = [] if times is None else np.argsort(-times)[:10].tolist()
+            listed, added = self.scores(arm).vectors(listing.rows), fold_in.items[items] * weights[:, None]
+            causes = explanation.causes(listed[:, : added.shape[1]], added, newest, vector_without)
+        because: list[list[str] | str] = []
+        for place, (row, places) in enumerate(zip(listing.rows, causes, strict=True)):
+            if place < listing.pinned:
+                because.append(explanation.PINNED)
+            elif row >= catalogue.trained or not self.release.demand[row]:
+                because.append(explanation.NEW)
+            else:
+                because.append([catalogue.ids[own[one]] for one in places] or explanation.POPULAR)
+        return because
+
+    def _similarities(self, row: int) -> Floats:
+        """Above 0 for items that share users with this one. The rest follow by their vectors' cosine."""
+        catalogue, trained = self.catalogue, self.catalogue.trained
+        scores = (self.scores(BASELINE).cosines(row) - 1) / 2
+        # An item without demand has only a borrowed vector, which is the same for many.
+        scores[:trained] -= self.release.demand == 0
+        scores[trained:] -= 1
+        if row < trained:
+            shared = catalogue.co_occurrence.scores(row)
+            np.copyto(scores[:trained], shared, where=(shared > 0) & self._filters.on_sale.mask[:trained])
+        return scores
+
+    def _rows(self, values: Sequence[str], field: str, limit: int) -> list[int]:
+        if len(rows := self.catalogue.rows_of(values)) > limit:
+            raise InputError(f"{field}: {len(rows):,} items, and the limit is {limit:,}. Send fewer.")
+        return rows
+
+    def _source(self, index: int) -> str:
+        return MODEL if any(self._weights[self._starts[index] : self._starts[index + 1]]) else POPULAR
+
+    def _in_visit(self, last_time: float, at: float | None) -> bool:
+        return self._ordered and self.release.fold_in.in_visit(last_time, time.time() if at is None else at)
+
+    @cached_property
+    def _new_items(self) -> NewItems:
+        return NewItems(self.catalogue)
+
+
+_NO_ROWS = np.zeros(0, np.int32)
+
+
+def _scores_in_order(score: ScoreRows, rows: list[int]) -> Floats:
+    rising, places = np.unique(rows, return_inverse=True)
+    return score(rising)[places]

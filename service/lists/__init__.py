@@ -1,1 +1,0 @@
-"""Choosing the items of a list. No HTTP and no store."""
