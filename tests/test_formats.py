@@ -1,22 +1,31 @@
 """Every version must open what earlier ones stored. A fixture is never made again: a new format adds one.
 
-home-1 is a home of format 1 on simulated data: a release, the store, two experiments, the ledger's books
-and archive, two edited items and a forgotten user. expected.json holds what its service answered.
+Each home-* is a home on simulated data, with a finished and a running experiment, feedback, the ledger's
+database and archive, two edited items and a forgotten user. expected.json holds what its service answered.
+home-1-retrained adds a rollout, a second release that learnt from feedback, and a budget of its own.
+fixtures/make_home.py made it, and makes the next.
 """
 
 import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks.serving.processes import Server, eventually
+from recsys.release import folder
 from recsys.release.registry import Registry
+from service.experiment.freezing import follow
+from service.experiment.plan import Experiment, Plan
+from service.ledger.home import LedgerHome
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=["home-1"])
+@pytest.fixture(params=sorted(path.name.removesuffix(".tar.xz") for path in FIXTURES.glob("home-*.tar.xz")))
 def stored(request, tmp_path):
-    with tarfile.open(Path(__file__).parent / "fixtures" / f"{request.param}.tar.xz") as archive:
+    with tarfile.open(FIXTURES / f"{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path / "home", json.loads((tmp_path / "expected.json").read_text())
 
@@ -49,10 +58,63 @@ def test_a_stored_home_serves_the_same_lists_and_counts(stored, faircda, from_ar
 def test_a_night_continues_from_a_stored_home(stored, faircda, caplog):
     home, expected = stored
     items, log = sorted((home.parent / "simulated").glob("*.csv"))
+    before = Registry(home).live()
     faircda("retrain", "--home", home, "--interactions", log, "--items", items)
     release = Registry(home).live()
+    assert release.manifest.budgets == before.manifest.budgets
     assert "continues from the live release" in caplog.text
     assert release.manifest.data.service_events > 0
     assert release.users.index(expected["forgotten"]) is None
     assert not release.catalogue.on_sale[release.catalogue.ids.index(expected["hidden"])]
     assert release.catalogue.on_sale[release.catalogue.ids.index("added")]
+
+
+def test_a_stored_release_and_plan_open_whole(stored):
+    home, _ = stored
+    registry = Registry(home)
+    release, path = registry.live(extras=True), registry.folder(registry.live_id())
+    arrays, document = folder.arrays_of(release), json.loads((path / "manifest.json").read_text())
+    for file in path.glob("*.npy"):
+        np.testing.assert_array_equal(arrays[file.stem], np.load(file))
+    assert release.manifest.metrics == document["metrics"]
+    assert release.manifest.data.log_pairs == pytest.approx(1200, abs=20)
+    if document["format"] == 1:
+        budget, found = release.manifest.budgets["fair_cda"], release.manifest.fairness["fair_cda"]
+        assert document["settings"]["budget"].items() <= budget.model_dump().items()
+        assert (found.budget_met, found.max_gap) == tuple(
+            map(document["fairness"].get, ("budget_met", "max_gap"))
+        )
+    plan = LedgerHome(home).kept_plan()
+    assert [one.automatic for one in plan.experiments] == [True, False]
+    assert Plan.decode(plan.encode()) == plan
+
+
+def keys(value, path):
+    """The paths to a document's keys. Those under USERS_NAMES are names or phrases, not schema."""
+    if isinstance(value, list):
+        return {key for one in value for key in keys(one, path)} or {path}
+    if not isinstance(value, dict) or not value or path.endswith(USERS_NAMES):
+        return {path}
+    return {key for name, one in value.items() for key in keys(one, f"{path}.{name}")}
+
+
+USERS_NAMES = (".counts", ".supplier_groups", ".item_groups")
+
+
+def test_every_stored_key_is_pinned(trained_copy):
+    """A key may be added to stored-keys.txt. To rename or remove one takes a new format, and a migration."""
+    registry, plan = Registry(trained_copy), Plan().start(Experiment("spring", 0))
+    release = registry.folder(registry.live_id())
+    follow(trained_copy, plan)
+    documents = {
+        "manifest": (release / "manifest.json").read_bytes(),
+        "catalogue": (release / "catalogue.json").read_bytes(),
+        "live": (registry.root / "live.json").read_bytes(),
+        "plan": plan.encode(),
+        "frozen": next(trained_copy.glob("frozen/*.json")).read_bytes(),
+    }
+    found = {key for name, text in documents.items() for key in keys(json.loads(text), name)}
+    # One arm, one group and one field of each file stand for the others.
+    repeats = ("manifest.metrics.baseline.", ".minority.", ".crc32", "frozen.settings.", "frozen.budgets.")
+    found = {key for key in found if not any(part in key for part in repeats)}
+    assert sorted(found) == (FIXTURES / "stored-keys.txt").read_text().splitlines()

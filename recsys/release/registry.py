@@ -29,6 +29,8 @@ class Pointer(Stored):
     """Set by a rollback: new releases are stored, and do not go live until the hold is lifted."""
     earlier: list[str] = Field(default_factory=list)
     """Releases that were live before and were not rolled back from, oldest first."""
+    stored: list[str] = Field(default_factory=list)
+    """The kept releases in the order of publishing, which a clock that jumps cannot change."""
 
 
 class Registry:
@@ -43,7 +45,10 @@ class Registry:
 
     def ids(self) -> list[str]:
         """The kept releases, oldest first."""
-        return sorted(path.parent.name for path in self.root.glob(f"[!.]*/{folder.MANIFEST}"))
+        pointer = self.pointer()
+        place = {one: at for at, one in enumerate(pointer.stored if pointer else [])}
+        found = (path.parent.name for path in self.root.glob(f"[!.]*/{folder.MANIFEST}"))
+        return sorted(found, key=lambda one: (place.get(one, -1), one))
 
     def manifests(self) -> list[Manifest]:
         return [folder.read_manifest(self.folder(one)) for one in self.ids()]
@@ -106,7 +111,7 @@ class Registry:
         with locked(self._lock):
             for abandoned in self.root.glob(".*/"):
                 shutil.rmtree(abandoned)
-            draft = self.folder(f".{release.id}")
+            stored, draft = [*self.ids(), release.id], self.folder(f".{release.id}")
             try:
                 folder.write(release, draft, report)
                 draft.rename(self.folder(release.id))
@@ -114,9 +119,11 @@ class Registry:
                 shutil.rmtree(draft, ignore_errors=True)
             sync(self.root)
             pointer = self.pointer()
-            if pointer is None or not pointer.held:
+            if pointer and pointer.held:
+                pointer = self._point(pointer.model_copy(update={"stored": stored}))
+            else:
                 earlier = [*pointer.earlier, pointer.release][-keep:] if pointer else []
-                pointer = self._point(Pointer(release=release.id, earlier=earlier))
+                pointer = self._point(Pointer(release=release.id, earlier=earlier, stored=stored))
             self._prune(keep, {release.id, pointer.release, *pointer.earlier[-1:]}, pointer.earlier)
             return pointer.release == release.id
 
@@ -139,12 +146,10 @@ class Registry:
                     f"{self.home}: no kept release was live before and is whole. "
                     "Name one from `faircda releases`."
                 )
-            target = release.id
             if check:
                 check(release)
-            return self._point(
-                Pointer(release=target, held=True, earlier=[one for one in earlier if one < target])
-            )
+            older = [one for one in earlier if kept.index(one) < kept.index(release.id)]
+            return self._point(Pointer(release=release.id, held=True, earlier=older, stored=kept))
 
     def lift(self) -> Pointer:
         """End a rollback's hold. The live release stays until the next one is published."""
@@ -161,7 +166,9 @@ class Registry:
 
     def _prune(self, keep: int, needed: set[str], good: list[str]) -> None:
         """Good releases are kept before those that were rolled back from or never served."""
-        others = sorted(set(self.ids()) - needed, key=lambda one: (one in good, one), reverse=True)
+        others = sorted(
+            (one for one in self.ids()[::-1] if one not in needed), key=lambda one: one not in good
+        )
         for old in others[max(keep - len(needed), 0) :]:
             # Renamed first, so that a half-deleted folder is never listed.
             shutil.rmtree(self.folder(old).rename(self.folder(f".{old}")))

@@ -51,7 +51,10 @@ def renew_automatic(home: Path, store: Store, plan: Plan) -> None:
         return
     registry = Registry(home)
     pointer = registry.require_pointer()
-    if pointer.held or pointer.release <= freeze.release:
+    kept = registry.ids()
+    newer = kept[kept.index(freeze.release) + 1 :] if freeze.release in kept else kept
+    # A rollback is no new setting.
+    if pointer.held or pointer.release not in newer:
         return
     if not (changes := _new_settings(freeze, registry.live())):
         return

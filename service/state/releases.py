@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from recsys.errors import ReleaseError
 from recsys.progress import log
-from recsys.release import folder
 from recsys.release.model import Release
 from recsys.release.registry import Registry
 from service.state.release_cache import cached_id, fetch_live
@@ -23,18 +21,11 @@ class ReleaseLoader:
         self._refused: tuple[str | None, float] = (None, 0)
 
     def first(self) -> Release | None:
-        """The live release, or the newest earlier one that is whole. None on a replica that must wait."""
-        live = self._registry.live_id()
-        if live is None and self._store.shared:
+        """The last good release. None on a replica that must wait."""
+        if self._registry.live_id() is None and self._store.shared:
             return self.other_than(None)
-        try:
-            return self._registry.live()
-        except ReleaseError:
-            # `other_than` meets the live one again, and reports it.
-            for earlier in reversed([one for one in self._registry.ids() if live and one < live]):
-                with suppress(ReleaseError):
-                    return folder.read(self._registry.folder(earlier))
-            raise
+        # If the live one is damaged, `other_than` meets it again and reports it.
+        return self._registry.last_good()
 
     def other_than(self, serving: str | None) -> Release | None:
         """The live release, if it is another than the one being served, and whole."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import orjson
 import pytest
@@ -88,3 +90,17 @@ def test_the_last_good_release_is_none_that_was_rolled_back_from(registry):
         assert registry.last_good().id == good
     assert [one.id for one in registry.recent()] == [good]
     assert registry.rollback().release == good
+
+
+def test_a_release_from_a_clock_that_ran_ahead_does_not_stay_the_newest(registry):
+    ahead = planted_release()
+    ahead = replace(ahead, manifest=ahead.manifest.model_copy(update={"id": "29990101-000000-000-0000"}))
+    later = [planted_release() for _ in range(3)]
+    for release in (ahead, *later[:2]):
+        registry.publish(release, keep=3)
+    assert registry.ids() == [ahead.id, later[0].id, later[1].id]
+    assert [registry.rollback().release for _ in range(2)] == [later[0].id, ahead.id]
+    registry.lift()
+    for release in (later[2], planted_release()):
+        registry.publish(release, keep=2)
+    assert ahead.id not in registry.ids()
