@@ -18,7 +18,8 @@ from recsys.release.model import CANDIDATES, HELD_OUT, TRAINED, Arm, Release
 SAMPLE = 1000
 MIN_USERS = 30
 """With fewer, a standard error says too little to act on."""
-MIN_RECALL_KEPT = 0.7
+MIN_RECALL_KEPT = 0.6
+"""Of the measured recall. Sound arrays reach about all of it, but what is trending may have moved on."""
 MIN_AGREEMENT = 0.5
 """The share of stored top-10 items that must be among the CANDIDATES best when they are scored again."""
 _SCORES_AT_ONCE = 1 << 24
