@@ -1,16 +1,90 @@
-"""Values for items without interactions, borrowed from the items that resemble them.
+"""Vectors for items that nobody has yet, from what the catalogue says about them. NumPy only.
 
-A vector is half the average of up to three means over items with demand: those of the same supplier, of the
-same category, and of both. A bias carries the fair arm's treatment of a group, so it comes from the
-supplier alone. Without such peers an item takes the mean of its group, or else of all items.
+There are two estimates, and training chooses between them on validation:
+
+- `ContentModel`, a linear map from the words of the title, the category and the supplier.
+- `ColdStart`, half the average of up to three means over items with demand: those of the same supplier, of
+  the same category, and of both. A bias comes from the supplier alone. Without such peers an item takes the
+  mean of its group, or else of all items.
 """
 
+import re
+import unicodedata
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints
+from recsys.arrays import Floats, Ints, lengths
 from recsys.data.catalogue import Catalogue
+from recsys.data.ids import IdMap
+
+_UNSPACED = re.compile(
+    "([\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+)"
+)
+"""Thai, Lao, Tibetan, Burmese, Khmer, Japanese, Chinese and Korean, where spaces do not mark each word."""
+
+
+def features(title: str, category: str, supplier: str) -> dict[str, float]:
+    """An item's features and their weights. A release's table is keyed by these names: never change them."""
+    terms = _terms(title)
+    found = {"": 0.2} | {f"title {term}": len(terms) ** -0.5 for term in terms}
+    categories = [one for part in category.casefold().split("|") if (one := part.strip())]
+    for one in categories:
+        found[f"category {one}"] = weight = 0.5 * len(categories) ** -0.5
+        if supplier:
+            found[f"both {one}|{supplier}"] = weight
+    return found | {f"supplier {supplier}": 0.5} if supplier else found
+
+
+def _terms(title: str) -> list[str]:
+    """Words and their ends, which stand in for stems in any language. Unspaced scripts give letter pairs."""
+    text = unicodedata.normalize("NFKC", title).casefold()
+    # Marks are the vowels of Hindi and Thai, and \w does not match them. + and # tell C++ from C#.
+    text = "".join(one if unicodedata.category(one)[0] in "LMN" or one in "+#" else " " for one in text)
+    terms, parts = [], _UNSPACED.split(text)
+    for word in " ".join(parts[::2]).split():
+        terms += [word, word[: min(max(len(word) - 1, 3), 5)]]
+        if len(word) > 8:
+            terms.append(f"-{word[-5:]}")
+    for run in parts[1::2]:
+        terms += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
+    return list(dict.fromkeys(terms))
+
+
+@dataclass(frozen=True)
+class ContentModel:
+    """vector = scale · p / |p| ** power, where p = Σ weight · table[feature] over the item's features."""
+
+    names: IdMap
+    table: Floats
+    """[features, width], float16."""
+    power: float
+    """At 0 an item is as popular as similar ones. At 1 all new items are equally popular."""
+    scale: float
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        names = IdMap(arrays["text"], arrays["starts"], arrays["buckets"], arrays["rows"])
+        return cls(names, arrays["table"], float(arrays["power"]), float(arrays["scale"]))
+
+    def arrays(self) -> dict[str, Any]:
+        """The stored format: never rename a key."""
+        return self.names.arrays | {"table": self.table, "power": self.power, "scale": self.scale}
+
+    def vector(self, title: str, category: str, supplier: str) -> Floats:
+        found = features(title, category, supplier)
+        rows, weights = self.names.indexes(found), np.fromiter(found.values(), np.float32)
+        sums = weights[rows >= 0] @ self.table[rows[rows >= 0]].astype(np.float32)
+        return self.rescaled(sums[None])[0]
+
+    def rescaled(self, sums: Floats) -> Floats:
+        """The vectors for some rows of p."""
+        vectors: Floats = sums * (self.scale / np.maximum(lengths(sums), 1e-12) ** self.power)[:, None]
+        return vectors
+
 
 UNPROVEN = 0.5
 """A borrowed vector's share of its length. At full length, each unknown item of a supplier with one hit

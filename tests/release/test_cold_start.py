@@ -3,7 +3,7 @@ import pytest
 
 from recsys.data.catalogue import NO_GROUP, Catalogue
 from recsys.data.ids import IdMap
-from recsys.release.cold_start import with_new_items
+from recsys.release.cold_start import ContentModel, features, with_new_items
 
 KNOWN = [("big", "art", 0), ("big", "law", 0), ("small", "law", 1)]
 VALUES = [6.0, 12.0, 36.0]
@@ -41,3 +41,21 @@ def estimate(supplier, category, group, *, vector):
 def test_a_new_item_borrows_from_its_closest_peers(item, vector, bias):
     assert estimate(*item, vector=True) == pytest.approx(vector / 2)
     assert estimate(*item, vector=False) == pytest.approx(bias)
+
+
+def test_the_features_of_an_item_keep_their_stored_names():
+    assert features("Ｃ++ Programming, 入门课", "Art | Design", "Ash") == pytest.approx(
+        {"": 0.2, "supplier Ash": 0.5}
+        | {f"title {term}": 6**-0.5 for term in ("c++", "programming", "progr", "-mming", "入门", "门课")}
+        | dict.fromkeys(["category art", "category design", "both art|Ash", "both design|Ash"], 0.125**0.5)
+    )
+    assert features("", " | ", "") == {"": 0.2}
+    assert "title हिंदी" in features("हिंदी!", "", "")
+
+
+def test_a_content_model_sums_the_features_that_it_knows():
+    table = np.array([[5, 0], [3, 4], [0, 8]], np.float16)
+    model = ContentModel(IdMap.of(["", "title art", "category law"]), table, power=0.5, scale=2)
+    model = ContentModel.from_arrays(model.arrays())
+    assert model.vector("Art", "Law", "unknown") == pytest.approx(2 * np.array([4, 8]) / 80**0.25)
+    assert model.vector("", "", "") == pytest.approx([2, 0])
