@@ -21,6 +21,7 @@ COMMANDS = {
     "score": "score (user, item) pairs",
     "serve": "run the HTTP service",
     "ledger": "count the event log (serve starts it on its own home)",
+    "backup": "copy a home into one file, while it serves",
     "experiment": "start, inspect or stop an A/B test",
     "supplier": "one supplier's impressions, clicks and enrolments",
     "simulate": "send traffic from simulated learners",

@@ -45,7 +45,9 @@ def run(options: Options) -> None:
     else:
         from jobs.auditing import audit_release
 
-        report = audit_release(options)
+        report = audit_release(
+            options, options.budget, user=options.user, item=options.item, supplier=options.supplier
+        )
     terminal.show_report(report)
     if options.out:
         html.write(report, options.out)

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from jobs.commands import retrain as retrain_command
+from jobs.retrain_options import RetrainOptions
 from jobs.simulation.learners import connect, paced, visits
 from jobs.simulation.settings import DemoSettings
 from recsys.data.marketplace import EVENTS, ITEMS, USERS, Marketplace
@@ -46,7 +46,7 @@ def _train(home: Path, marketplace: Marketplace) -> None:
     from jobs.retrain import retrain
 
     interactions, items = marketplace.write(home / FILES, EVENTS)
-    retrain(retrain_command.Options(home=home, interactions=interactions, items=items), simulated=True)
+    retrain(RetrainOptions(home=home, interactions=interactions, items=items), simulated=True)
 
 
 def _free_port() -> int:

@@ -11,7 +11,6 @@ from recsys.files import locked, replacing
 from service.experiment.control import change_plan, restored
 from service.experiment.plan import Plan
 from service.records import pack, unpack
-from service.state.recent_events import CHECKPOINT
 from service.store.contract import Store
 
 OWNER = "ledger:owner"
@@ -42,8 +41,9 @@ class LedgerHome:
                 yield False
                 return
             # A draft that a crash left would keep the ids of users who are forgotten later.
-            for draft in self.root.glob(f".*.{CHECKPOINT}"):
-                draft.unlink()
+            for draft in self.root.glob(".*"):
+                if draft.name.endswith(("checkpoint", "feedback.log")):
+                    draft.unlink()
             yield True
 
     def claim(self, store: Store, *, takeover: bool = False) -> None:
@@ -73,11 +73,3 @@ class LedgerHome:
         if plan != kept:
             self.write("experiments.json", plan.encode())
         return plan
-
-    def keep_checkpoint(self, store: Store) -> None:
-        if checkpoint := store.get(CHECKPOINT):
-            self.write(CHECKPOINT, checkpoint)
-
-    def restore_checkpoint(self, store: Store) -> None:
-        if checkpoint := self.read(CHECKPOINT):
-            store.put_if(CHECKPOINT, checkpoint, None)

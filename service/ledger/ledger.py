@@ -1,20 +1,25 @@
 """One pass of the ledger: read the log, write the segments, commit, publish, trim. In that order."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.release.registry import Registry
 from service import records
+from service.errors import StoreError
 from service.experiment.plan import Plan
 from service.ledger import ingest
 from service.ledger.archive import FEEDBACK, LISTS, LOSSES, Archive
+from service.ledger.clock import SteadyClock
 from service.ledger.counting import EventCounter
 from service.ledger.database import LedgerDb
+from service.ledger.feedback_copy import FeedbackCopy
 from service.ledger.forgetting import rename_forgotten
 from service.ledger.home import LedgerHome
-from service.ledger.maintenance import DAY, SegmentIndex, Steps, compact, expire
+from service.ledger.maintenance import DAY, SegmentIndex, Steps, compact, expire, restore_results
 from service.ledger.publishing import Publisher
 from service.ledger.rebuild import clear_counts, count_uncounted
 from service.ledger.releases import ReleaseFacts
@@ -23,11 +28,12 @@ from service.ledger.settings import LedgerSettings
 from service.settings import MB
 from service.state.changes import Changes, preserve
 from service.state.recent_events import trim_feedback
+from service.state.release_cache import scrub_replaced
 from service.store.contract import Cursor, Store
 
 READ_BYTES = 8 * MB
 """Of one topic in one pass, which bounds the ledger's memory and the time between snapshots."""
-COMPACT_EVERY = 10
+COMPACT_EVERY = SCRUB_EVERY = 10
 FORGET_AFTER = 1
 """Seconds from seeing a tombstone to acting on it, in which the user's last events arrive."""
 REST = 20
@@ -64,10 +70,13 @@ class Ledger:
         self._db, archive = LedgerDb(settings.home), Archive(settings.home)
         if not self._db.exists:
             self._db.create(archive.found())
+            restore_results(self._db, self._home)
         elif rebuild:
             clear_counts(self._db, archive, self._home.kept_plan())
-        self._index = SegmentIndex(self._db, archive)
-        count_uncounted(self._index)
+        archive.root.mkdir(parents=True, exist_ok=True)
+        self._index, self._clock = SegmentIndex(self._db, archive), SteadyClock(self._home)
+        count_uncounted(self._index, self._clock.now())
+        self._copy = FeedbackCopy(self._home, store, int(settings.fresh_mb * MB))
         self._counter = EventCounter(self._db)
         self._publisher = Publisher(store, self._counter)
         self._plan, self._changes = Plan(), Changes()
@@ -76,7 +85,8 @@ class Ledger:
         self._epoch: str | None = None
         self._as_of = self._db.state.horizon
         self._task: Steps | None = None
-        self._due = dict.fromkeys(("checkpoint", "compact", "expire", "forget"), 0.0)
+        self._due = dict.fromkeys(("checkpoint", "compact", "expire", "forget", "scrub"), 0.0)
+        """When each task may next run, by `time.monotonic`, which never jumps."""
         self._tombstone_seen: float | None = None
 
     def refresh(self) -> bool:
@@ -92,6 +102,7 @@ class Ledger:
         if (plan := self._home.plan(self._store)) != self._plan:
             self._plan = plan
         self._commit(unread, now)
+        self._copy.extend(self._db.state.cursor(records.FEEDBACK))
         retrains = read_retrains(self._settings.home)
         try:
             self._publisher.publish(self._plan, self._as_of, retrains, self._db.state.archive_bytes)
@@ -122,7 +133,8 @@ class Ledger:
         store, state = self._store, self._db.state
         self._home.claim(store)
         if (epoch := store.span(records.FEEDBACK).epoch) != self._epoch:
-            self._home.restore_checkpoint(store)
+            self._copy.restore()
+            self._copy.renew()
             self._counter.changed.update(self._counter.stats)
             self._publisher, self._epoch = Publisher(store, self._counter), epoch
         preserve(store, self._settings.home)
@@ -130,7 +142,7 @@ class Ledger:
         if self._erased is None and (state.secret or self._changes.tombstones == state.erased):
             self._erased = Changes.read(store)
         if self._changes.tombstones > state.erased:
-            self._tombstone_seen = self._tombstone_seen or time.time()
+            self._tombstone_seen = min(self._tombstone_seen or math.inf, time.time())
 
     def _commit(self, unread: dict[str, Unread], now: float) -> None:
         served = [records.decode_served(one) for one in unread[records.SERVED].records]
@@ -147,6 +159,9 @@ class Ledger:
         if cursors == state.cursors:
             return
 
+        window = settings.attribution_hours * 3600 + ingest.SKEW
+        if state.horizon > now:  # The clock has been put back by more than a window.
+            state.horizon = now - window
         # A list from before the horizon cannot be told from a repeat, so it counts as lost.
         too_old = pc.less(tables[LISTS]["time"], state.horizon)
         losses = [(batch.id, batch.dropped) for batch in served if batch.dropped]
@@ -164,8 +179,7 @@ class Ledger:
                 self._db.list_segment(self._index.archive.write(kind, table))
             # By logged times, so that a ledger which was down still matches the clicks of that spell.
             logged = min(self._as_of, max(pc.max(times).as_py() or 0 for times in reached.values()))
-            horizon = logged - settings.attribution_hours * 3600 - ingest.SKEW
-            self._counter.close_window(horizon, len(tables[LISTS]))
+            self._counter.close_window(min(logged, self._clock.now()) - window, len(tables[LISTS]))
             state.cursors = cursors
 
     def _trim(self, *, force: bool = False) -> None:
@@ -173,33 +187,44 @@ class Ledger:
         served, feedback = state.cursor(records.SERVED), state.cursor(records.FEEDBACK)
         if served:
             store.trim(records.SERVED, served)
-        began, cap = time.time(), int(self._settings.fresh_mb * MB)
+        began, cap = time.monotonic(), int(self._settings.fresh_mb * MB)
         due = force or began >= self._due["checkpoint"]
         if feedback and due and trim_feedback(store, feedback, self._releases.oldest(), cap, force=force):
-            self._home.keep_checkpoint(store)
+            self._copy.renew()
             self._rest("checkpoint", began)
 
     def _rest(self, task: str, began: float) -> None:
-        self._due[task] = time.time() + min(REST * (time.time() - began), DAY)
+        now = time.monotonic()
+        self._due[task] = now + min(REST * (now - began), DAY)
 
     def _next_task(self) -> Steps | None:
-        now, due = time.time(), self._due
-        if self._tombstone_seen and self._as_of >= max(self._tombstone_seen + FORGET_AFTER, due["forget"]):
+        now, due, seen = time.monotonic(), self._due, self._tombstone_seen
+        if seen and self._as_of >= seen + FORGET_AFTER and now >= due["forget"]:
             return self._forget()
+        if self._db.state.erased and not seen and now >= due["scrub"]:
+            due["scrub"] = now + SCRUB_EVERY
+            scrub_replaced(self._store, Registry(self._settings.home))
         if now >= due["compact"]:
             due["compact"] = now + COMPACT_EVERY
-            return compact(self._index, now)
+            return compact(self._index, time.time())
         if now >= due["expire"]:
             due["expire"] = now + DAY
-            return expire(self._index, self._plan, self._settings.retention_days, now)
+            return expire(
+                self._index, self._home, self._plan, self._settings.retention_days, self._clock.now()
+            )
         return None
 
     def _forget(self) -> Steps:
-        began, state = time.time(), self._db.state
+        began, state = time.monotonic(), self._db.state
         self._erased = erased = Changes.read(self._store)
         yield from rename_forgotten(self._index, erased.forgotten)
         self._trim(force=True)
-        self._store.scrub()
+        try:
+            self._store.scrub()
+        except StoreError:
+            self._rest("forget", began)
+            self._due["forget"] += SCRUB_EVERY
+            raise
         with self._db.transaction():
             state.erased, state.secret = erased.tombstones, None
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -8,6 +8,8 @@ import pyarrow as pa
 from service.experiment.plan import Plan
 from service.ledger.archive import Archive
 from service.ledger.database import LedgerDb, Segment
+from service.ledger.home import LedgerHome
+from service.records import pack, unpack
 
 DAY = 86_400
 SEGMENT_ROWS, SEGMENT_BYTES = 131_072, 8 << 20
@@ -17,6 +19,7 @@ MAX_MERGED = 256
 REPEAT_MEMORY = 30 * DAY
 """How long an event's key is kept, and so how late a repeat of it is still dropped."""
 KEYS_IN_A_STEP = 100_000
+RESULTS = "results.json"
 
 Steps = Iterator[None]
 
@@ -74,14 +77,17 @@ def runs(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
         yield run
 
 
-def expire(index: SegmentIndex, plan: Plan, retention_days: float, now: float) -> Steps:
+def expire(index: SegmentIndex, home: LedgerHome, plan: Plan, retention_days: float, now: float) -> Steps:
     """Drop old events, though none of the running experiment's, and the keys of old repeats."""
     db = index.db
     before = min(now - retention_days * DAY, plan.keeps_events_since(now))
-    if old := db.segments("last < ?", before):
+    old = db.segments("last < ?", before)
+    if expired := max([db.state.expired, *(one.last for one in old)]):
+        _keep_results(db, home, plan, expired)
+    if old:
         with db.transaction():
             index.replace(old)
-            db.state.expired = max(db.state.expired, *(one.last for one in old))
+            db.state.expired = expired
         yield
     for experiment in plan.experiments:
         if experiment.stopped and experiment.stopped < before:
@@ -97,3 +103,19 @@ def expire(index: SegmentIndex, plan: Plan, retention_days: float, now: float) -
             )
         start = end
         yield
+
+
+def _keep_results(db: LedgerDb, home: LedgerHome, plan: Plan, expired: float) -> None:
+    """The archive cannot give these results again, so the database must not be their only copy."""
+    names = [one.name for one in plan.experiments if one.stopped and one.started <= expired]
+    results = dict(db.with_keys("SELECT experiment, document FROM tallies WHERE experiment IN {keys}", names))
+    home.write(RESULTS, pack({"expired": expired, "results": results}))
+
+
+def restore_results(db: LedgerDb, home: LedgerHome) -> None:
+    """For a new database, before it counts the archive."""
+    if stored := home.read(RESULTS):
+        kept = unpack(stored)
+        with db.transaction():
+            db.executemany("INSERT INTO tallies VALUES (?, ?)", kept["results"].items())
+            db.state.expired, db.state.frozen = kept["expired"], list(kept["results"])

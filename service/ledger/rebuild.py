@@ -31,7 +31,7 @@ def clear_counts(db: LedgerDb, archive: Archive, plan: Plan) -> None:
         db.execute("UPDATE segments SET counted = 0")
 
 
-def count_uncounted(index: SegmentIndex) -> None:
+def count_uncounted(index: SegmentIndex, now: float) -> None:
     db = index.db
     todo = list(runs(db.segments("NOT counted")))
     if todo:
@@ -48,7 +48,7 @@ def count_uncounted(index: SegmentIndex) -> None:
                     index.replace(segments, new)
             db.with_keys("UPDATE segments SET counted = 1 WHERE name IN {keys}", [one.name for one in run])
             longest = MAX_ATTRIBUTION_HOURS * 3600 + SKEW
-            counter.close_window(run[0].first - longest, sum(one.rows for one in run))
+            counter.close_window(min(run[0].first, now) - longest, sum(one.rows for one in run))
     if db.state.frozen:
         with db.transaction():
             db.with_keys("DELETE FROM users WHERE experiment IN {keys}", db.state.frozen)

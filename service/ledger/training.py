@@ -1,5 +1,7 @@
 """The feedback that a retrain learns from."""
 
+import time
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,4 +45,6 @@ def _for_training(feedback: pa.Table) -> pa.Table:
     # Large strings, because a year of ids can pass the 2 GB that plain ones allow.
     columns = {name: column.cast(pa.large_string()) for name, column in text.items()}
     prompted = kept["request_id"].is_valid()
-    return pa.table(columns | {"timestamp": kept["timestamp"], "prompted": prompted, "time": kept["time"]})
+    # An event logged while the clock was far ahead would make all the others look old.
+    timestamp = pc.min_element_wise(kept["timestamp"], time.time())
+    return pa.table(columns | {"timestamp": timestamp, "prompted": prompted, "time": kept["time"]})

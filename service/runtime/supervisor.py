@@ -19,7 +19,8 @@ from recsys.progress import log
 from recsys.settings import Settings
 from service.ledger.settings import LedgerSettings
 from service.runtime.child import Child
-from service.settings import ServeSettings
+from service.settings import MB, ServeSettings
+from service.store.opening import open_store
 
 POLL_SECONDS = 0.05
 _METRICS_PREFIX = "faircda-metrics-"
@@ -46,6 +47,7 @@ def serve(settings: SupervisorSettings, while_serving: AbstractContextManager[ob
         on_exit.callback(_stop, workers)
         on_exit.callback(listener.close)
 
+        _restore_feedback(settings)
         arguments = {"settings": _part(settings, ServeSettings), "descriptor": listener.fileno()}
         env = os.environ | _ONE_THREAD | {"PROMETHEUS_MULTIPROC_DIR": str(metrics)}
         for _ in range(settings.workers):
@@ -65,6 +67,15 @@ def serve(settings: SupervisorSettings, while_serving: AbstractContextManager[ob
             for child in workers + ledger:
                 child.keep_running()
             time.sleep(POLL_SECONDS)
+
+
+def _restore_feedback(settings: SupervisorSettings) -> None:
+    """Before any worker reads the store, which is empty if the home was restored without it."""
+    from service.ledger.feedback_copy import FeedbackCopy
+    from service.ledger.home import LedgerHome
+
+    with open_store(settings) as store:
+        FeedbackCopy(LedgerHome(settings.home), store, int(settings.fresh_mb * MB)).restore()
 
 
 def _part(settings: Settings, kind: type[Settings]) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from service.records import CHANGES, pack, unpack
 from service.store.contract import Store
 
 LIVE, CHUNKS = "live", "release/"
+SCRUBBED = "scrubbed"
+"""The id of the cached release, once no earlier one is left in the store's files."""
 CHUNK_BYTES = 2 << 20
 
 
@@ -31,6 +33,7 @@ def cache_live(store: Store, registry: Registry) -> None:
         cached, epoch = _whole_id(store), store.span(CHANGES).epoch
         if (live := registry.live().id) == cached:
             return
+        store.delete(SCRUBBED)
         _delete_chunks(store, but=cached)
         source, counts = registry.folder(live), {}
         for name in folder.serving_files(source):
@@ -41,6 +44,15 @@ def cache_live(store: Store, registry: Registry) -> None:
                     counts[name] += 1
         store.put(LIVE, pack({"release": live, "epoch": epoch, "chunks": counts}))
         _delete_chunks(store, but=live)
+
+
+def scrub_replaced(store: Store, registry: Registry) -> None:
+    """Take replaced releases out of a shared store's files, since they may name users who are forgotten."""
+    if (cached := cached_id(store)) and store.get(SCRUBBED) != cached.encode():
+        with locked(registry.root / "cache.lock"):
+            _delete_chunks(store, but=(cached := cached_id(store)))
+        store.scrub()
+        store.put(SCRUBBED, str(cached).encode())
 
 
 def fetch_live(store: Store, home: Path) -> Release:
