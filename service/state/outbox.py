@@ -58,7 +58,14 @@ class Outbox:
 
     def stamp(self) -> tuple[str, float]:
         """A new request id, and the time in it."""
-        now = self._microseconds = max(time.time_ns() // 1000, self._microseconds + 1)
+        now = time.time_ns() // 1000
+        if now <= self._microseconds:
+            if self._microseconds - now < 1_000_000:
+                now = self._microseconds + 1
+            else:
+                # The clock was put back. Follow it, under a new tag, so that no id is given out twice.
+                self._tag = secrets.token_hex(4)
+        self._microseconds = now
         return f"{now:014x}{self._tag}", now / 1e6
 
     def log_list(self, catalogue: LiveCatalogue, served: tuple[Any, ...]) -> None:
