@@ -95,13 +95,16 @@ def serving_files(folder: Path) -> list[str]:
     return [MANIFEST, *(name for name in _document(folder)["files"] if not name.startswith(EXTRAS))]
 
 
-def read(folder: Path, *, extras: bool = False) -> Release:
-    """Verify each file against the manifest, then map it into memory."""
+def read(folder: Path, *, extras: bool = False, unverified: tuple[str, ...] = ()) -> Release:
+    """Verify each file against the manifest, then map it into memory.
+
+    Files whose names start as in `unverified` are only mapped, for a caller that will not use them.
+    """
     document = _document(folder)
     names = [name for name in document["files"] if extras or not name.startswith(EXTRAS)]
     try:
         for name in names:
-            if _describe(folder / name) != document["files"][name]:
+            if not name.startswith(unverified) and _describe(folder / name) != document["files"][name]:
                 raise ValueError(f"{name} does not match its checksum")
         # A plain view: indexing the memmap subclass costs a microsecond more each time.
         arrays = {
@@ -110,7 +113,7 @@ def read(folder: Path, *, extras: bool = False) -> Release:
             if name.endswith(".npy")
         }
         text = orjson.loads((folder / CATALOGUE).read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, EOFError) as error:
         raise _damaged(folder, error) from error
     users, items = (IdMap(*(arrays[f"{part}.{name}"] for name in _ID_ARRAYS)) for part in ("users", "items"))
     return Release(

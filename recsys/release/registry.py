@@ -19,6 +19,7 @@ from recsys.settings import KEEP
 
 RECENT = 5
 """The most releases that the gate compares a new one with."""
+_MODEL_FILES = ("users.vectors.", "arm.", "fold_in.", "extras.backbone.")
 
 
 class Pointer(Stored):
@@ -76,23 +77,27 @@ class Registry:
     def live(self, *, extras: bool = False) -> Release:
         return folder.read(self.folder(self.require_pointer().release), extras=extras)
 
-    def good(self, *, extras: bool = False) -> Iterator[Release]:
+    def good(self, *, extras: bool = False, unverified: tuple[str, ...] = ()) -> Iterator[Release]:
         """The live release, then those that were live before it and not rolled back from. None is damaged."""
         pointer = self.pointer()
-        yield from self._whole([pointer.release, *reversed(pointer.earlier)] if pointer else [], extras)
+        ids = [pointer.release, *reversed(pointer.earlier)] if pointer else []
+        return self._whole(ids, extras, unverified)
 
     def last_good(self) -> Release:
         """What to serve: the first of `good`. Without one, it raises the live release's error."""
         return next(self.good(), None) or self.live()
 
     def recent(self) -> list[Release]:
-        return list(islice(self.good(extras=True), RECENT))
+        """For comparing their data and settings. Their models, most of their size, are not verified."""
+        return list(islice(self.good(extras=True, unverified=_MODEL_FILES), RECENT))
 
-    def _whole(self, ids: list[str], extras: bool = False) -> Iterator[Release]:
+    def _whole(
+        self, ids: list[str], extras: bool = False, unverified: tuple[str, ...] = ()
+    ) -> Iterator[Release]:
         for one in ids:
             if self.folder(one).is_dir():
                 try:
-                    yield folder.read(self.folder(one), extras=extras)
+                    yield folder.read(self.folder(one), extras=extras, unverified=unverified)
                 except ReleaseError as error:
                     log.warning("Passing over %s", error)
 

@@ -78,8 +78,9 @@ def _lost_recall(release: Release, sigmas: float) -> Iterator[str]:
 
 def _sample(release: Release, chosen: Bools) -> Ints:
     """Evenly spaced users, among those who have one of the chosen edges."""
-    before = np.concatenate([[0], chosen.cumsum()])[release.history.starts]
-    users = np.flatnonzero(np.diff(before))
+    starts = release.history.starts
+    users = np.flatnonzero(np.diff(starts))
+    users = users[np.logical_or.reduceat(chosen, starts[users])]
     return users[:: len(users) // SAMPLE + 1]
 
 
