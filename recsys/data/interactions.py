@@ -69,6 +69,16 @@ class Interactions:
         return np.bincount(self.user, self.weight, self.n_users) > 0
 
     @cached_property
+    def taken_by_most(self) -> Bools:
+        """For each item, whether most users have it, as they have a compulsory course.
+
+        None is marked in a catalogue so small that such items hold most of the demand.
+        """
+        common = self.demand > self.has_positives.sum() / 2
+        marked: Bools = common & (self.demand[common].sum() < self.demand.sum() / 2)
+        return marked
+
+    @cached_property
     def _keys(self) -> Ints:
         return self.user.astype(np.int64) * self.n_items + self.item
 

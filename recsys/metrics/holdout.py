@@ -1,6 +1,6 @@
 """Held-out events, prepared once so that every model is measured on the same users and pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +14,11 @@ from recsys.metrics.ranking import evaluated_users
 MAX_USERS = 60_000
 """Beyond this many, a seeded sample stands for all: recall is then known to about 1% of itself."""
 
+MAX_SURGE = 4
+"""An item counts for at most this many times the held-out events that its past demand predicts."""
+ORDINARY_USERS = 0.95
+"""A user counts for at most twice as many held-out events as the user at this quantile has."""
+
 _REDRAWS = 20
 
 
@@ -22,6 +27,8 @@ class Pairs:
     user: Ints
     item: Ints
     label: Bools
+    source: Ints
+    """The place, among the positives, of this pair or of the positive that it is the negative of."""
 
     @classmethod
     def with_negatives(
@@ -33,9 +40,13 @@ class Pairs:
             user, drawn = positives.user[missing], rng.choice(items, len(missing))
             negative[missing] = drawn
             missing = missing[known.contains(user, drawn) | positives.contains(user, drawn)]
-        user = np.concatenate([positives.user, np.delete(positives.user, missing)])
+        source = np.concatenate([places := np.arange(len(positives)), np.delete(places, missing)])
         item = np.concatenate([positives.item, np.delete(negative, missing)])
-        return cls(user, item, np.arange(len(user)) < len(positives))
+        return cls(positives.user[source], item, np.arange(len(source)) < len(positives), source)
+
+    def where(self, keep: Bools) -> Self:
+        source = (keep[self.label].cumsum() - 1)[self.source[keep]]
+        return type(self)(self.user[keep], self.item[keep], self.label[keep], source)
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,31 @@ class Holdout:
             relevant = relevant.where(np.isin(relevant.user, rng.choice(users, MAX_USERS, replace=False)))
         pairs = Pairs.with_negatives(relevant, known, np.flatnonzero(catalogue.on_sale), rng)
         return cls(catalogue, known, relevant, pairs)
+
+    def where(self, keep: Bools) -> Self:
+        """Some of the relevant pairs, with their negatives."""
+        return replace(
+            self, relevant=self.relevant.where(keep), pairs=self.pairs.where(keep[self.pairs.source])
+        )
+
+    def typical(self) -> Self:
+        """Without the events that would let one item or one account decide a comparison of groups.
+
+        No model can find an item that training never saw, and every model finds one that most users take.
+        An item with a sudden surge, such as a launch, and a user with very many events, such as a bot,
+        keep only as many events as an ordinary one has.
+        """
+        if not len(relevant := self.relevant):
+            return self
+        trained, events = self.known.demand, np.bincount(self.row)
+        expected = trained * len(relevant) / trained.sum()
+        item_share = np.minimum(1, (MAX_SURGE * expected + MAX_SURGE) / np.maximum(relevant.demand, 1))
+        user_share = np.minimum(1, 2 * np.quantile(events, ORDINARY_USERS) / events)
+        findable = (trained > 0) & ~self.known.taken_by_most
+        # Multiples of the golden ratio spread evenly over [0, 1), and are the same every night.
+        draws = np.arange(len(relevant)) * 0.6180339887498949 % 1
+        kept = draws < (findable * item_share)[relevant.item] * user_share[self.row]
+        return self.where(kept) if kept.any() else self
 
     @property
     def n_groups(self) -> int:
