@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import Ints
-from recsys.data.ids import MAX_ID_LENGTH
 from recsys.io.output import Columns
 from recsys.progress import log
 from recsys.release.manifest import INCUMBENT
@@ -92,8 +91,8 @@ def score(settings: StoreSettings, arm: str, table: "Table") -> Columns:
     """The score of each of a table's pairs."""
     live = _LiveRelease(settings)
     batch = live.batch(arm)
-    user_codes, user_ids = table.ids("user_id", MAX_ID_LENGTH)
-    item_codes, item_ids = table.ids("item_id", MAX_ID_LENGTH)
+    user_codes, user_ids = table.ids("user_id")
+    item_codes, item_ids = table.ids("item_id")
     known = live.release.users.indexes(user_ids)
     newcomers = {user_id: number for number, user_id in enumerate(live.newcomers, len(live.release.users))}
     known[known < 0] = [newcomers.get(user_ids[code], -1) for code in np.flatnonzero(known < 0).tolist()]

@@ -66,7 +66,7 @@ def _read(
     options: RetrainOptions, freeze: Freeze | None, state: serving_state.ServingState
 ) -> tuple[Dataset, str | None]:
     """The files, with what the service has learnt since, and the cursor that its feedback reaches."""
-    if options.items is None and not options.baseline_only:
+    if not (options.items or options.items_query or options.baseline_only):
         raise InputError(
             "faircda retrain needs to know each item's supplier. Pass --items FILE, a table with item_id and "
             "supplier, or --baseline-only to train without a fair arm."
@@ -84,8 +84,8 @@ def _read(
     print(describe(dataset), flush=True)
     if not options.baseline_only and len(set(dataset.catalogue.group.tolist()) - {-1}) < 2:
         raise InputError(
-            f"{options.items}: the suppliers make fewer than two groups, and fairness needs two. "
-            "Check the supplier column, or pass --baseline-only."
+            f"{options.items or '--items-query'}: the suppliers make fewer than two groups, and fairness "
+            "needs two. Check the supplier column, or pass --baseline-only."
         )
     return dataset, feedback.cursor
 

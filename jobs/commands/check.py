@@ -37,7 +37,10 @@ def _show_columns(table: "Table") -> None:
 
     print(f"{table.source}: {len(table):,} rows" + (f" in {len(table.parts)} files" * (len(table.parts) > 1)))
     for name in table.names:
-        print(f"  {name:<10} from {quoted([table.heading(name)])}")
+        if name not in table.checked:
+            print(f"  {name:<10} from {quoted([table.heading(name)])}")
+    if table.checked:
+        print(f"  checked:   {quoted(map(table.heading, table.checked))}")
     if names := table.unused():
         print(f"  not used:  {quoted(names)}")
     print()

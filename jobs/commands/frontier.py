@@ -19,7 +19,7 @@ class Options(TrainSettings, ExampleSettings, Budget, TrainingSettings, DataSett
     """
 
     table: Annotated[Path | None, Positional] = Field(default=None, description="a classifier's rows")
-    interactions: Path | None = Field(default=None, description="a recommender's log")  # type: ignore[assignment]
+    interactions: Path | None = Field(default=None, description="a recommender's log")
     methods: Annotated[list[MethodName], Commas] = Field(
         default=["fair-cda", "fair-cda-no-imputation", "fair-cda-paper", "fair-cda-paper-no-imputation"],
         description="which to trace",
@@ -30,8 +30,8 @@ class Options(TrainSettings, ExampleSettings, Budget, TrainingSettings, DataSett
     )
 
     @model_validator(mode="after")
-    def _has_a_task(self) -> Self:
-        if not (self.table or (self.interactions and self.items)):
+    def _has_input(self) -> Self:
+        if not (self.table or ((self.interactions or self.query) and (self.items or self.items_query))):
             raise ValueError("give --interactions and --items, or a table with --label and --sensitive")
         return self
 

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.arrays import Bools, Ints
-from recsys.data.ids import MAX_ID_LENGTH
 from recsys.errors import InputError
 from recsys.io.columns import quoted
 from recsys.io.numbers import missing
@@ -58,7 +57,7 @@ def read_groups(table: Table, columns: Sequence[str]) -> tuple[Ints, list[str]]:
 
 def read_split_keys(table: Table, column: str) -> Ints:
     """A number for each value of the `--split-by` column. Each empty cell gets a number of its own."""
-    codes, values = table.ids(column, MAX_ID_LENGTH)
+    codes, values = table.codes(column)
     is_empty = np.array([not value for value in values])[codes]
     return np.where(is_empty, len(values) + np.arange(len(codes)), codes)
 

@@ -1,12 +1,15 @@
 """Reading the items file, and applying the changes made through the service."""
 
+import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsys.arrays import Bools, Ints
+from recsys.data import statuses
 from recsys.data.catalogue import ADDED
 from recsys.data.ids import MAX_ID_LENGTH
 from recsys.data.log import ITEM_NAMES
@@ -14,7 +17,7 @@ from recsys.data.settings import ReadSettings
 from recsys.errors import InputError
 from recsys.io.columns import Column, plain, quoted, suffixed
 from recsys.io.settings import NO_COLUMN
-from recsys.io.tables import Table
+from recsys.io.tables import NULLS, Table
 from recsys.progress import log
 
 _SUPPLIERS = (
@@ -24,13 +27,18 @@ _SUPPLIER_NAMES = (
     "supplier_id supplier_name",
     suffixed(_SUPPLIERS, "", "_id", "_name"),
     suffixed("organization organisation university studio brand author", "", "_id", "_name"),
+    suffixed(f"supplier author {_SUPPLIERS}", "s"),
 )
-_TITLE_NAMES = ("course_title item_title product_title course_name item_name product_name", "name")
-_NOTHING = ("#N/A", "\\N", "NULL")
-"""What a failed lookup in a spreadsheet, or a database's export, leaves where there is no value."""
-_HIDDEN = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "x", "hidden"), True) | dict.fromkeys(
-    ("", "0", "0.0", "false", "f", "no", "n"), False
+_TITLE_NAMES = (
+    "course_title item_title product_title course_name item_name product_name",
+    "name",
+    "fullname",
 )
+_CATEGORY_NAMES = ("genre subject topic",)
+_SEVERAL = re.compile(r"\s*[,;|]\s*|\s+(?:&|/|and)\s+")
+_NAME_ENDINGS = {"", "inc", "llc", "ltd", "co", "company", "sons", "jr", "phd", "md"}
+_BLANK, _ON, _OFF = range(3)
+_UNCLEAR = -1
 
 
 class Item(NamedTuple):
@@ -48,41 +56,38 @@ def item_columns(settings: ReadSettings) -> list[Column]:
     by_column = settings.group_by == "column"
     group = settings.group_column if by_column or settings.group_by is None else NO_COLUMN
     return [
-        Column("item_id", "--items-id-column", id_names, settings.items_id_column),
+        Column("item_id", "--items-id-column", id_names, settings.items_id_column, max_length=MAX_ID_LENGTH),
         Column("supplier", "--supplier-column", _SUPPLIER_NAMES, settings.supplier_column, has_suppliers),
         Column("title", "--title-column", _TITLE_NAMES, settings.title_column, required=False),
-        Column(
-            "category",
-            "--category-column",
-            ("genre subject topic",),
-            settings.category_column,
-            required=False,
-        ),
+        Column("category", "--category-column", _CATEGORY_NAMES, settings.category_column, required=False),
         Column("group", "--group-column", ("supplier_group",), group, required=by_column),
         Column("hidden", "--hidden-column", ("is_hidden",), settings.hidden_column, required=False),
     ]
 
 
-def read_items(table: Table) -> tuple[dict[str, Item], dict[str, int]]:
+def items_check(settings: ReadSettings) -> Callable[[str], bool]:
+    """Which other columns could take an item off sale."""
+    patterns = [] if settings.hidden_column == NO_COLUMN else [statuses.STATUS, statuses.QUANTITY]
+    return statuses.named_like(patterns, settings.ignore_column)
+
+
+def read_items(table: Table, settings: ReadSettings) -> tuple[dict[str, Item], dict[str, int]]:
     """Each item by its id, and counts of what was merged."""
     if not len(table):
         raise InputError(f"{table.source}: the items file has no rows. Check the export that wrote it.")
-    codes, ids = table.ids("item_id", MAX_ID_LENGTH)
+    item, ids = table.ids("item_id")
     table.refuse(
-        (codes == 0) & (ids[0] == ""), "item_id", "is empty. Give the item an id, or remove the row."
+        (item == 0) & (ids[0] == ""), "item_id", "is not an id. Give the item one, or remove the row."
     )
-    rows = list(map(Item, *(_values(table, name) for name in Item._fields)))
-    items: dict[str, Item] = {}
-    for row, (code, item) in enumerate(zip(codes.tolist(), rows, strict=True)):
-        if (earlier := items.setdefault(ids[code], item)) != item:
-            field = next(name for name in Item._fields if getattr(earlier, name) != getattr(item, name))
-            first = table.place(int((codes == code).argmax()))
-            raise table.error(
-                row, "item_id", f"has another {field} value than at {first}. Keep one of the rows."
-            )
-    _warn_of_spellings(table.source, {item.supplier for item in rows})
+    supplier, title, category, group = (_texts(table, name, item) for name in Item._fields[:4])
+    hidden = np.zeros(len(ids), bool)
+    for name in ["hidden"] * ("hidden" in table) + table.checked:
+        hidden |= _off_sale(table, name, item)
+    supplier = _main_suppliers(table, supplier, settings.supplier_separator)
+    _warn_of_spellings(table.source, set(supplier))
+    items = dict(zip(ids, map(Item, supplier, title, category, group, hidden.tolist()), strict=True))
     counts = {f"items file: {phrase}": count for phrase, count in table.counts.items()}
-    return items, counts | {"items file: repeated rows, merged": len(rows) - len(items)}
+    return items, counts | {"items file: repeated rows, merged": len(table) - len(items)}
 
 
 def changed(items: Mapping[str, Item], changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Item]:
@@ -90,7 +95,7 @@ def changed(items: Mapping[str, Item], changes: Mapping[str, Mapping[str, Any]])
     result = dict(items)
     for item_id, change in changes.items():
         before = result.get(item_id, Item(hidden=not change.get(ADDED)))
-        fields = {name: value for name, value in change.items() if value is not None and name != ADDED}
+        fields = {name: value for name, value in change.items() if value is not None and name in Item._fields}
         after = before._replace(**fields)
         # The group in the file was the former supplier's.
         result[item_id] = after if after.supplier == before.supplier else after._replace(group="")
@@ -110,17 +115,98 @@ def _warn_of_spellings(source: str, suppliers: set[str]) -> None:
         )
 
 
-def _values(table: Table, name: str) -> list[Any]:
-    if name not in table:
-        return [Item._field_defaults[name]] * len(table)
-    codes, text = table.codes(name)
-    values: list[Any]
-    text = ["" if one in _NOTHING else one for one in text]
-    if name == "hidden":
-        values = [_HIDDEN.get(one.lower()) for one in text]
-        unclear = np.array([value is None for value in values])
-        table.refuse(unclear[codes], name, "is neither yes nor no. Write true or false.")
-    else:
-        # Text that looks the same is the same: a Mac and a PC encode accents differently.
-        values = [unicodedata.normalize("NFC", one).replace("\xa0", " ") for one in text]
-    return [values[code] for code in codes.tolist()]
+def _texts(table: Table, name: str, item: Ints) -> list[str]:
+    """Each item's value in a column. `item` is each row's item."""
+    codes, written = table.codes(name) if name in table else (np.zeros_like(item), [""])
+    # Text that looks the same is the same: a Mac and a PC encode accents differently.
+    texts = [
+        "" if one in NULLS else unicodedata.normalize("NFC", one).replace("\xa0", " ") for one in written
+    ]
+    numbers = {"": _BLANK}
+    value = np.array([numbers.setdefault(one, len(numbers)) for one in texts])[codes]
+    return list(map(list(numbers).__getitem__, _merged(table, name, item, value).tolist()))
+
+
+def _merged(table: Table, name: str, item: Ints, value: Ints) -> Ints:
+    """Each item's value, from rows that agree or are blank, as the later rows of a product's variants are."""
+    merged, filled = np.zeros(item.max() + 1, int), np.flatnonzero(value)
+    items, first = np.unique(item[filled], return_index=True)
+    merged[items] = value[filled[first]]
+    if (differs := (value != _BLANK) & (value != merged[item])).any():
+        row = int(differs.argmax())
+        earlier = table.place(int(((item == item[row]) & (value != _BLANK)).argmax()))
+        raise table.error(
+            row,
+            "item_id",
+            f"has another {table.heading(name)} value than at {earlier}. An item can have only one: keep one "
+            "of the rows, or choose with --items-query.",
+        )
+    return merged
+
+
+def _off_sale(table: Table, name: str, item: Ints) -> Bools | bool:
+    """By item, what a flag such as `hidden` or `visible`, or a status such as `archived`, says."""
+    heading, (codes, values) = statuses.words(table.heading(name)), table.codes(name)
+    remedy = "Make a `hidden` column of true or false, in the file or with --items-query."
+    if name != "hidden":
+        remedy += f" If this one does not matter, pass --ignore-column {quoted([table.heading(name)])}."
+        if not statuses.STATUS.search(heading):
+            sold_out = statuses.not_positive(table, name, zero=True) & statuses.differs(table, name)
+            table.refuse(sold_out, name, f"may mean that the item is sold out. {remedy}")
+            return False
+    yes = _meaning_of_yes(heading, is_named=name == "hidden")
+    state = np.array([_state(one, yes) for one in values])[codes]
+    if not (state == _UNCLEAR).any():
+        merged = _merged(table, name, item, state)
+        if yes == _OFF or merged.all() or not merged.any():
+            return np.asarray(merged == _OFF)
+        state = np.where(merged[item] == _BLANK, _UNCLEAR, state)
+    if name == "hidden" or statuses.differs(table, name):
+        table.refuse(state == _UNCLEAR, name, f"does not say whether the item is on sale. {remedy}")
+    return False
+
+
+def _meaning_of_yes(heading: str, is_named: bool) -> int | None:
+    """The column of --hidden-column hides items, unless it is called something like `show_in_shop`."""
+    whole = re.sub("^(item|product|course)?(is)?|(flag|yn)$", "", plain(heading))
+    shows = re.search(rf"\b(is)?({statuses.ON_SALE}|show|display|visibility|live|public)\b", heading)
+    if re.fullmatch(statuses.ON_SALE, whole) or (
+        is_named and shows and not re.search(r"\bno[tn]?\b", heading)
+    ):
+        return _ON
+    return _OFF if is_named or re.fullmatch(statuses.OFF_SALE, whole) else None
+
+
+def _state(value: str, yes: int | None) -> int:
+    if not value or value in NULLS:
+        return _BLANK
+    if yes and value.lower() in statuses.YES + statuses.NO:
+        return _ON if (value.lower() in statuses.YES) == (yes == _ON) else _OFF
+    if re.fullmatch(f"{statuses.ON_SALE}|publish|live|public", plain(value)):
+        return _ON
+    return _OFF if re.fullmatch(f"{statuses.OFF_SALE}|private|trash", plain(value)) else _UNCLEAR
+
+
+def _main_suppliers(table: Table, suppliers: list[str], separator: str | None) -> list[str]:
+    """An item of several suppliers counts for the one with the most items, so that none seems small."""
+    if separator == NO_COLUMN:
+        return suppliers
+    names = sorted(set(suppliers))
+    several = re.compile(rf"\s*{re.escape(separator)}\s*") if separator else _SEVERAL
+    members = {name: {*several.split(name)} - {""} for name in names}
+    if separator:
+        size = Counter(one for name in suppliers for one in members[name])
+        return [min(members[name], key=lambda one: (-size[one], one), default="") for name in suppliers]
+    lists = Counter(one for name in names if len(members[name]) > 1 for one in members[name])
+    for one, count in sorted(lists.items(), key=lambda entry: (entry[0] not in members, -entry[1], entry[0])):
+        if count + (one in members) > 1 and plain(one) not in _NAME_ENDINGS:
+            message = (
+                f"{table.source}: {quoted([name for name in names if one in members[name]], 3)} count as "
+                f"unrelated suppliers. If cells list several, pass the mark between them, as in "
+                '--supplier-separator ",". If each is one name, pass --supplier-separator none.'
+            )
+            if count > 1 and (one in members or table.heading("supplier").lower().endswith("s")):
+                raise InputError(message)
+            log.warning("%s", message)
+            break
+    return suppliers

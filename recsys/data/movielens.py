@@ -61,7 +61,9 @@ class MovieLens:
         with unpacking(self.path), (self.folder / name).open("rb") as stream:
             source = read_source(str(self.folder / name), stream)
         is_latin = name == "u.item" or (self.folder / "users.dat").exists()
-        text = to_utf8(source, "latin-1" if is_latin and "ratings" not in name else "utf-8")
+        text = to_utf8(
+            source, "latin-1" if is_latin and "ratings" not in name else "utf-8", settings.encoding_option
+        )
         if name.endswith(".dat"):
             text = text.replace(b"::", b"\t")
         return Table(source.name, [read_delimited(source.name, text, Selection(wanted), header)], settings)

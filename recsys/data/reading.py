@@ -1,10 +1,12 @@
 """From a log, an items file and the service's feedback to one night's Dataset."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +18,12 @@ from recsys.data.dataset import Dataset
 from recsys.data.events import Events, to_edges, union
 from recsys.data.ids import IdMap
 from recsys.data.interactions import Interactions
-from recsys.data.items import Item, changed, item_columns, read_items
-from recsys.data.log import feedback_events, log_columns, read_events
+from recsys.data.items import Item, changed, item_columns, items_check, read_items
+from recsys.data.log import feedback_events, log_check, log_columns, read_events
 from recsys.data.movielens import MovieLens, find_movielens
-from recsys.data.settings import DataSettings, ReadSettings
+from recsys.data.settings import DataSettings, ItemsTableSettings, ReadSettings
 from recsys.errors import InputError
-from recsys.io.columns import quoted
+from recsys.io.columns import Column, quoted
 from recsys.io.frames import Frame
 from recsys.io.tables import Table, read_table
 from recsys.progress import log
@@ -47,19 +49,14 @@ def read_dataset(
     """
     if interactions is None and isinstance(settings, DataSettings):
         interactions, items = settings.interactions, settings.items if items is None else items
-    if interactions is None:
-        raise InputError("interactions: none were given. Give a DataFrame or a path.")
-    interactions = Path(interactions) if isinstance(interactions, str) else interactions
-    items = Path(items) if isinstance(items, str) else items
-    movielens = find_movielens(interactions) if isinstance(interactions, Path) else None
-    listed, item_counts = _read_items(items, settings, movielens, on_table)
-    if movielens:
-        table = movielens.ratings(log_columns(settings), settings)
-    else:
-        but = items if isinstance(items, Path) else None
-        table = read_table(interactions, log_columns(settings), settings, but=but, name="interactions")
-    log_name = table.source
-    items_name = log_name if items is None else str(items) if isinstance(items, Path) else "items"
+    sources = _Sources(
+        settings, *(Path(one) if isinstance(one, str) else one for one in (interactions, items))
+    )
+    movielens, table = sources.movielens(), sources.items_table()
+    items_name = "" if table is None else table.source
+    listed, item_counts = _read_items(table, settings, movielens, on_table)
+    table = movielens.ratings(log_columns(settings), settings) if movielens else sources.log_table()
+    log_name, items_name = table.source, items_name or table.source
     on_table(table)
     events, counts = read_events(table, settings)
     del table
@@ -104,6 +101,53 @@ def read_dataset(
     return replace(dataset, prompted=_prompted(dataset, feedback), service_events=len(feedback))
 
 
+@dataclass(frozen=True)
+class _Sources:
+    """The log and the items, each from files, a frame or a query."""
+
+    settings: ReadSettings
+    log: Any
+    items: Any
+    """A frame, a path or None."""
+
+    def movielens(self) -> MovieLens | None:
+        if self.log is None and not self.settings.query:
+            raise InputError("interactions: none were given. Give a DataFrame, a path or a query.")
+        return find_movielens(self.log) if isinstance(self.log, Path) and not self.settings.query else None
+
+    def log_table(self) -> Table:
+        return self._log(self.settings.query, log_columns(self.settings), check=log_check(self.settings))
+
+    def items_table(self) -> Table | None:
+        if self.items is None and not self.settings.items_query:
+            return None
+        return self._items(
+            self.settings.items_query, item_columns(self.settings), check=items_check(self.settings)
+        )
+
+    def _log(self, sql: str | None, columns: list[Column], **options: Any) -> Table:
+        source, name = (self._query("--query", sql), "--query") if sql else (self.log, "interactions")
+        but = self.items if isinstance(self.items, Path) else None
+        return read_table(source, columns, self.settings, but=but, name=name, **options)
+
+    def _items(self, sql: str | None, columns: list[Column], **options: Any) -> Table:
+        source, name = (self._query("--items-query", sql), "--items-query") if sql else (self.items, "items")
+        shared = self.settings.model_dump(include={"sheet", "decimal", *(["columns"] if columns else [])})
+        settings = ItemsTableSettings(encoding=self.settings.items_encoding, **shared)
+        return read_table(source, columns, settings, name=name, **options)
+
+    def _query(self, option: str, sql: str) -> Any:
+        from recsys.io.query import run_query
+
+        given = {"interactions": (self.log, self._log), "items": (self.items, self._items)}
+        tables = {
+            name: partial(read, None, [], others=True)
+            for name, (one, read) in given.items()
+            if one is not None
+        }
+        return run_query(option, sql, tables, self.settings.timezone)
+
+
 def _count_pairs(events: Events) -> int:
     keys = events.keys
     keys.sort()
@@ -124,17 +168,16 @@ def _prompted(dataset: Dataset, feedback: pa.Table) -> Bools:
 
 
 def _read_items(
-    source: Frame | Path | None,
+    table: Table | None,
     settings: ReadSettings,
     movielens: MovieLens | None,
     on_table: Callable[[Table], object],
 ) -> tuple[dict[str, Item] | None, dict[str, int]]:
     movies = movielens.movies() if movielens else None
-    if source is None:
+    if table is None:
         return movies, {}
-    table = read_table(source, item_columns(settings), settings, name="items")
     on_table(table)
-    items, counts = read_items(table)
+    items, counts = read_items(table, settings)
     groups.check_limit({item.group for item in items.values()}, table.source)
     if movies is None:
         return items, counts

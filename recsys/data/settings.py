@@ -2,11 +2,11 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from recsys.io.settings import NO_COLUMN, TableSettings
+from recsys.io.settings import NO_COLUMN, EncodingName, TableSettings
 from recsys.settings import Commas, Settings
 
 MAX_GROUPS = 16
@@ -17,18 +17,44 @@ class PairSettings(TableSettings):
     item_column: str | None = Field(default=None, description="if its name is not a usual one")
 
 
+class ItemsTableSettings(TableSettings):
+    encoding_option = "--items-encoding"
+    query_hint = " For nested fields, filters and joins, use --items-query."
+
+
 class ReadSettings(PairSettings):
     """How to read a log and its items, whether they are files or frames."""
+
+    query_hint = " For nested fields, filters and joins, use --query."
+
+    query: str | None = Field(
+        default=None, description="DuckDB SQL that gives the log: SELECT … FROM interactions"
+    )
+    items_query: str | None = Field(
+        default=None, description="DuckDB SQL that gives the items: SELECT … FROM items"
+    )
+    items_encoding: EncodingName = Field(
+        default="utf-8", description="of the items file; --encoding is the log's"
+    )
 
     timestamp_column: str | None = Field(default=None, description=f"in the log; {NO_COLUMN} to use none")
     event_column: str | None = Field(default=None, description=f"in the log; {NO_COLUMN} to use none")
     rating_column: str | None = Field(default=None, description=f"in the log; {NO_COLUMN} to use none")
+    quantity_column: str | None = Field(default=None, description=f"in the log; {NO_COLUMN} to use none")
     items_id_column: str | None = Field(default=None, description="the id column of the items file")
     supplier_column: str | None = Field(default=None, description="in the items file")
     title_column: str | None = Field(default=None, description="in the items file")
     category_column: str | None = Field(default=None, description="in the items file")
     group_column: str | None = Field(default=None, description="in the items file")
     hidden_column: str | None = Field(default=None, description="in the items file")
+    ignore_column: Annotated[list[str], Commas] = Field(
+        default_factory=list, description="a column, such as state, that does not change what a row means"
+    )
+    supplier_separator: str | None = Field(
+        default=None,
+        min_length=1,
+        description=f"between an item's several suppliers; {NO_COLUMN} if it has one",
+    )
 
     event: Annotated[list[str], Commas] = Field(
         default_factory=list,
@@ -82,11 +108,18 @@ class ReadSettings(PairSettings):
 
 
 class _Paths(Settings):
-    interactions: Path = Field(
-        description="the log: a table with user_id and item_id, a folder or glob of them, or MovieLens"
+    interactions: Path | None = Field(
+        default=None,
+        description="the log: a table with user_id and item_id, a folder or glob of them, or MovieLens",
     )
     items: Path | None = Field(default=None, description="what is on sale: a table with item_id and supplier")
 
 
 class DataSettings(ReadSettings, _Paths):
     """The files, and how to read them."""
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        if not (self.interactions or self.query):
+            raise ValueError("it needs --interactions, the log: a table with user_id and item_id")
+        return self

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -12,6 +12,8 @@ from recsys.errors import InputError
 from recsys.io.settings import NO_COLUMN
 
 MAX_COLUMNS = 2_000
+CHECKED = "\0"
+"""Starts the key of a column that was read only to be checked."""
 
 
 @lru_cache(maxsize=4 * MAX_COLUMNS)
@@ -38,8 +40,7 @@ class Column:
     named: str | None = None
     """The flag's value. It replaces every other name."""
     required: bool = True
-    in_place_of: str | None = None
-    """The key of an earlier column. This one is read only if that is absent, and its first match will do."""
+    max_length: int | None = None
 
     @cached_property
     def ranks(self) -> list[list[str]]:
@@ -70,6 +71,12 @@ class Selection:
 
     wanted: Sequence[Column]
     others: bool = False
+    check: Callable[[str], object] | None = None
+    """Picks more columns by their headings."""
+    hint: str = ""
+    """Ends the message about a missing column."""
+    elsewhere: Set[str] = frozenset()
+    """The plain names of columns that the header may lack, because the file's folders give them."""
 
     def fit(self, header: Sequence[str]) -> int:
         """How many wanted columns a candidate header names."""
@@ -77,10 +84,10 @@ class Selection:
         return sum(column.among(names) for column in self.wanted)
 
     def complete(self, header: Sequence[str]) -> bool:
-        names = set(map(plain, header))
+        names = {*map(plain, header), *self.elsewhere}
         return self.fit(header) > 0 and all(one.among(names) for one in self.wanted if one.required)
 
-    def merit(self, header: Sequence[str]) -> tuple[bool, int, int]:
+    def rank(self, header: Sequence[str]) -> tuple[bool, int, int]:
         """Highest for the likeliest header among a file's first rows. A title fills few of a row's cells."""
         is_filled = sum(map(bool, header)) * 2 > len(header)
         return self.complete(header), self.fit(header), is_filled * len(header)
@@ -93,16 +100,18 @@ class Selection:
         for column in sorted(self.wanted, key=lambda column: column.named is None):
             free = ["" if place in chosen.values() else name for place, name in enumerate(header)]
             places = column.places(free)
-            if column.in_place_of:
-                places = [] if column.in_place_of in chosen else places[:1]
             if len(places) > 1:
                 raise _ambiguous(column, [header[place] for place in places], source)
             if places:
                 chosen[column.key] = places[0]
-            elif column.required or column.named not in (None, NO_COLUMN):
-                raise _missing(column, header, source)
+            elif (column.required or (column.named and column.ranks)) and not column.among(self.elsewhere):
+                raise InputError(_missing(column, header, source) + self.hint)
+        rest = [(name, at) for at, name in enumerate(header) if name and at not in chosen.values()]
+        for name, at in rest:
+            if self.check and self.check(name):
+                key = CHECKED + plain(name)
+                chosen[f"{key} {at}" if key in chosen else key] = at
         if self.others:
-            rest = [(name, at) for at, name in enumerate(header) if name and at not in chosen.values()]
             for name, count in Counter([*chosen, *(name for name, _ in rest)]).items():
                 if count > 1:
                     raise InputError(f'{source}: {count} columns are called "{name}". Rename all but one.')
@@ -124,9 +133,9 @@ def _ambiguous(column: Column, names: list[str], source: str) -> InputError:
     return InputError(f"{source}: each of {quoted(names)} could be the {_role(column)} column. {remedy}.")
 
 
-def _missing(column: Column, header: Sequence[str], source: str) -> InputError:
+def _missing(column: Column, header: Sequence[str], source: str) -> str:
     what = quoted([column.named]) if column.named else _role(column)
     remedy = f"Name it with {column.option}" if column.option else "Add it"
     if any(re.fullmatch(r"-?[\d.]+", name) for name in header):
         remedy += ", or use --columns if the file has no header"
-    return InputError(f"{source}: no {what} column among {quoted(filter(None, header), 24)}. {remedy}.")
+    return f"{source}: no {what} column among {quoted(filter(None, header), 24)}. {remedy}."

@@ -1,20 +1,28 @@
 """Reading one file, in whichever form its content shows: Parquet, a workbook, JSON or delimited text."""
 
 import codecs
+import io
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import json as arrow_json
+from pydantic_core import from_json
 from webencodings import Encoding, decode
 
 from recsys.errors import InputError
-from recsys.io.columns import Selection
+from recsys.io.columns import Selection, check_columns, quoted
 from recsys.io.delimited import read_delimited
-from recsys.io.parts import MAX_ROWS, Part, arrow_part, damaged
-from recsys.io.records import read_records
+from recsys.io.parts import MAX_ROWS, Part, arrow_part, cell_text, check_rows, damaged
 from recsys.io.settings import TableSettings
 from recsys.io.sources import ZIP, Source
 
+_SAMPLE_BYTES, _BATCH_ROWS = 1 << 18, 1 << 14
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
@@ -28,23 +36,25 @@ def read_part(source: Source, selection: Selection, settings: TableSettings) -> 
         return read_workbook(source, selection, settings)
     if len(source.content) > 2 * MAX_ROWS:
         check_rows(source.name, count_rows(source))
-    text = to_utf8(source, settings.encoding)
+    text = to_utf8(source, settings.encoding, settings.encoding_option)
     if b"\0" in text[:4]:
-        raise InputError(f"{source.name}: not {settings.encoding} text. Try --encoding utf-16-le.")
+        raise InputError(
+            f"{source.name}: not {settings.encoding} text. Try {settings.encoding_option} utf-16-le."
+        )
     if _JSON.match(text) or source.name.lower().endswith((".json", ".jsonl", ".ndjson")):
-        return read_records(source.name, text, selection)
+        return _read_json(source.name, text, selection)
     return read_delimited(source.name, text, selection, settings.columns)
 
 
-def to_utf8(source: Source, encoding: str) -> bytes:
+def to_utf8(source: Source, encoding: str, option: str) -> bytes:
     """A byte-order mark wins over `encoding`."""
     try:
         text: str = decode(source.content, Encoding(encoding, codecs.lookup(encoding)), "strict")[0]
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{source.name}, line {line:,}: not {encoding} text. Mend the line, or save the file as UTF-8. "
-            "If all the files share another encoding, name it: --encoding cp1252 is a Western Excel's."
+            f"{source.name}, line {line:,}: not {encoding} text. Mend the line, save the file as UTF-8, "
+            f"or name its encoding, as in {option} cp1252 for Excel's CSV in Western Europe and the Americas."
         ) from None
     return text.encode()
 
@@ -57,10 +67,18 @@ def _read_parquet(source: Source, selection: Selection) -> Part:
         check_rows(source.name, file.metadata.num_rows)
         header = file.schema_arrow.names
         chosen = selection.choose(header, source.name)
-        cells = file.read([header[place] for place in chosen.values()])
+        names = [header[place] for place in chosen.values()]
+        part = arrow_part(source.name, file.schema_arrow.empty_table().select(names).columns, header, chosen)
+        tables, rows = [part.cells], range(1, file.metadata.num_rows + 1)
+        # A small file can repeat a long value millions of times, so each batch is checked as it is unpacked.
+        for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
+            tables.append(arrow_part(source.name, batch.columns, header, chosen).cells)
+            replace(part, cells=tables[-1], lines=rows).check_lengths(selection)
+            rows = rows[len(batch) :]
     except (pa.ArrowException, OSError) as error:
         raise damaged(source.name, "Parquet file", error) from None
-    return arrow_part(source.name, cells.columns, header, chosen)
+    cells = pa.concat_tables(tables)
+    return replace(part, cells=cells, lines=range(1, len(cells) + 1)).rows_only()
 
 
 def count_rows(source: Source) -> int:
@@ -76,6 +94,63 @@ def count_rows(source: Source) -> int:
     return 0
 
 
-def check_rows(name: str, rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(f"{name}: more than {MAX_ROWS:,} rows, which is the limit. Keep the newest ones.")
+def _read_json(name: str, text: bytes, selection: Selection) -> Part:
+    cells = _json_by_arrow(name, text) or _json_by_python(name, text)
+    header = cells.column_names
+    chosen = selection.choose(header, name)
+    return arrow_part(name, map(cells.column, chosen.values()), header, chosen, "record").rows_only()
+
+
+def _json_by_arrow(name: str, text: bytes) -> pa.Table | None:
+    """Arrow reads lines in which each key keeps one type, 6 times as fast. None for any other file."""
+    if not text.startswith(b"{"):
+        return None
+    try:
+        first, *more = map(from_json, filter(bytes.strip, io.BytesIO(text).readlines(_SAMPLE_BYTES)))
+        # Arrow would make a whole column for each of any number of keys.
+        check_columns(name, len(set(first).union(*more)))
+        # Left to itself, Arrow would turn text that looks like a date into one, and drop its zone.
+        schema = pa.schema([(key, pa.string()) for key, value in first.items() if isinstance(value, str)])
+        cells = arrow_json.read_json(pa.BufferReader(text), None, arrow_json.ParseOptions(schema))
+    except InputError:
+        raise
+    except (ValueError, TypeError, pa.ArrowException):
+        return None
+    for column in cells.columns:
+        is_rounded = column.type == pa.float64() and pc.max(pc.abs(column)).as_py() >= 2**53
+        if is_rounded or pa.types.is_temporal(column.type):
+            return None
+    return cells.select([*first, *(key for key in cells.column_names if key not in first)])
+
+
+def _json_by_python(name: str, text: bytes) -> pa.Table:
+    batches = [pa.table({})]
+    seen: set[str] = set()
+    for records in _records(name, text):
+        keys = dict.fromkeys(chain.from_iterable(records))
+        check_columns(name, len(seen := seen.union(keys)))
+        columns = {key: [cell_text(record.get(key)) for record in records] for key in keys}
+        batches.append(pa.table(columns))
+    return pa.concat_tables(batches, promote_options="default")
+
+
+def _records(name: str, text: bytes) -> Iterator[list[dict[str, Any]]]:
+    is_array = re.match(rb"\s*\[", text)
+    lines = enumerate([text] if is_array else io.BytesIO(text), 1)
+    while batch := list(islice(lines, 20_000)):
+        records = []
+        for number, line in batch:
+            try:
+                # Unlike orjson, this parser takes the NaN that Python writes, and keeps long integers exact.
+                if is_array:
+                    records = from_json(line, cache_strings="keys")
+                elif not line.isspace():
+                    records.append(from_json(line, cache_strings="keys"))
+            except ValueError as error:
+                reason = str(error) if is_array else str(error).replace("line 1", f"line {number:,}")
+                raise InputError(
+                    f"{name}: not valid JSON ({reason}). Write one object on each line, or one array of them."
+                ) from None
+        if strays := [record for record in records if type(record) is not dict]:
+            raise InputError(f"{name}: the record {quoted(strays[:1])} is not a JSON object. Remove it.")
+        yield records

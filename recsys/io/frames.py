@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from recsys.errors import InputError
 from recsys.io.columns import Selection
-from recsys.io.parts import Part, arrow_part, cell_text
+from recsys.io.parts import Part, arrow_part, cell_text, check_rows
 
 
 class Frame(Protocol):
@@ -16,8 +16,8 @@ class Frame(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-def read_frame(name: str, frame: Frame, selection: Selection) -> Part:
-    """The named levels of a pandas index count as columns."""
+def columns_of(name: str, frame: Frame) -> list[tuple[str, Any]]:
+    """Each heading and its values. The named levels of a pandas index count as columns."""
     import pandas as pd
 
     if isinstance(frame, pd.DataFrame):
@@ -32,9 +32,17 @@ def read_frame(name: str, frame: Frame, selection: Selection) -> Part:
                 f"{name}: the type {type(frame).__name__} is not a table. Give a DataFrame or a path."
             ) from None
         columns = list(zip(table.column_names, table.columns, strict=True))
-    header = [str(heading).strip() for heading, _ in columns]
+    return [(str(heading).strip(), values) for heading, values in columns]
+
+
+def read_frame(name: str, frame: Frame, selection: Selection) -> Part:
+    columns = columns_of(name, frame)
+    header = [heading for heading, _ in columns]
     chosen = selection.choose(header, name)
-    return arrow_part(name, [arrow_column(columns[place][1]) for place in chosen.values()], header, chosen)
+    check_rows(name, len(columns[0][1]) if columns else 0)
+    return arrow_part(
+        name, (arrow_column(columns[at][1]) for at in chosen.values()), header, chosen
+    ).rows_only()
 
 
 def arrow_column(values: Any) -> pa.Array | pa.ChunkedArray:

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.arrays import Bools, Floats, Ints
-from recsys.io.distinct import distinct
-from recsys.io.tables import Table, flags
+from recsys.io.parts import is_fractional, matches
+from recsys.io.tables import Table, distinct
 
 _MISSING = r"(?i)^(|\?|-|\.|na|n/a|#n/a|nan|nat|null|none|\\n)$"
 _MARKS = {"point": (r"\.", ","), "comma": (",", r"\.")}
@@ -14,7 +14,7 @@ _MARKS = {"point": (r"\.", ","), "comma": (",", r"\.")}
 
 
 def missing(text: pa.Array | pa.ChunkedArray) -> Bools:
-    return flags(pc.match_substring_regex(text, _MISSING))
+    return matches(text, _MISSING)
 
 
 def numbers(table: Table, name: str) -> Floats:
@@ -38,7 +38,7 @@ def numeric_share(table: Table, name: str) -> float:
 
 def _stored(table: Table, name: str) -> Floats | None:
     typed = table.typed(name)
-    if typed is None or not (pa.types.is_integer(typed.type) or pa.types.is_floating(typed.type)):
+    if typed is None or not (pa.types.is_integer(typed.type) or is_fractional(typed.type)):
         return None
     values: Floats = typed.cast(pa.float64(), safe=False).to_numpy()
     return values
@@ -54,7 +54,7 @@ def _parse(table: Table, name: str) -> Floats:
     table.refuse(failures[best][codes], name, "is not a number. Mend it, or leave the cell empty.")
     if len(readings) > 1 and not any(failed.any() for failed in failures):
         # 1.234 is a fraction, as programs write it, unless commas are the decimal marks of other columns.
-        is_open = flags(pc.match_substring(text, ",")) | _has_decimal_commas(table)
+        is_open = matches(text, ",") | _has_decimal_commas(table)
         differs = (readings[0] != readings[1]) & ~absent & is_open
         table.refuse(differs[codes], name, "has two readings. Set --decimal to point or comma.")
     values: Floats = readings[best][codes]
@@ -71,15 +71,15 @@ def _under(text: pa.Array, convention: str) -> Floats:
     decimal, thousands = _MARKS[convention]
     grouping = f"[{thousands} '’]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
-    allowed = pc.match_substring_regex(text, rf"^[-+]?({whole}({decimal}\d*)?|{decimal}\d+)([eE][-+]?\d+)?$")
+    allowed = matches(text, rf"^[-+]?({whole}({decimal}\d*)?|{decimal}\d+)([eE][-+]?\d+)?$")
     bare = pc.replace_substring(
         pc.replace_substring_regex(text.filter(allowed), rf"{grouping}|^\+", ""), ",", "."
     )
     values = np.full(len(text), np.nan)
-    values[flags(allowed)] = bare.cast(pa.float64()).to_numpy()
+    values[allowed] = bare.cast(pa.float64()).to_numpy()
     return values
 
 
 def _has_decimal_commas(table: Table) -> bool:
     samples = (column[:200] for column in table.parts[0].cells.columns if column.type == pa.string())
-    return any(flags(pc.match_substring_regex(cells, r"^-?[\d.]+,\d\d?$")).any() for cells in samples)
+    return any(matches(cells, r"^-?[\d.]+,\d\d?$").any() for cells in samples)

@@ -9,9 +9,10 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import IO, Any
@@ -29,6 +30,7 @@ _NO_TABLE = re.compile(
     r"(readme|license)(\..*)?|.*\.(md|pdf|html|png|jpg|py|sh|sql|toml|ya?ml|names|crc|md5|sha256|tmp|part)",
     re.IGNORECASE,
 )
+_VERSIONED = ("_delta_log", ".hoodie", "metadata/*.metadata.json")
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -50,11 +52,29 @@ def sources(path: Path, but: Path | None = None) -> Iterator[Source]:
             continue
         with unpacking(file), file.open("rb") as stream:
             _check_size(str(file), file.stat().st_size)
-            source = _unpack(read_source(str(file), stream))
+            # A pipe or a device shows its size only as it is read.
+            source = _unpack(
+                Source(str(file), stream.read()) if file.is_file() else read_source(str(file), stream)
+            )
             if source.content.startswith(ZIP):
                 yield from _members(source)
             else:
                 yield source
+
+
+def partitions(name: str, root: Path) -> dict[str, str]:
+    """The columns that folders such as `event=click` give a file, counting only folders below `root`."""
+    folders = [one for one in PurePath(name).parts[:-1] if "=" in one[1:] and one not in root.parts]
+    if not folders:
+        return {}
+    from pyarrow import dataset
+
+    keys = {one.partition("=")[0]: pa.string() for one in folders}
+    found = dataset.partitioning(pa.schema(keys), flavor="hive").parse("/".join([*folders, ""]))
+    values = {key: value or "" for key, value in dataset.get_partition_keys(found).items()}
+    if values.get("day", "").isdigit() and len(values["day"]) < 3 and "year" in values and "month" in values:
+        values["day"] = f"{values['year']}-{values['month']:0>2}-{values['day']:0>2}"
+    return values
 
 
 def read_source(name: str, stream: IO[bytes]) -> Source:
@@ -88,7 +108,18 @@ def _files(path: Path) -> list[Path]:
     if not found:
         raise InputError(f"{path}: holds or matches no table file. Check the path.")
     _check_count(str(path), len(found))
+    folders = {folder for one in {one.parent for one in found} for folder in (one, *one.absolute().parents)}
+    _refuse_versioned(str(one) for folder in folders for mark in _VERSIONED for one in folder.glob(mark))
     return sorted(found)
+
+
+def _refuse_versioned(names: Iterable[str]) -> None:
+    for name in names:
+        if any(fnmatch(f"/{name}/", f"*/{mark}/*") for mark in _VERSIONED):
+            raise InputError(
+                f"{name}: this marks a Delta Lake, Hudi or Iceberg table, whose files still hold deleted "
+                "rows. Export its current version to another folder."
+            )
 
 
 def _refuse_folder(error: OSError) -> None:
@@ -133,6 +164,7 @@ def _members(source: Source) -> Iterator[Source]:
         if "[Content_Types].xml" in names or "mimetype" in names:
             yield source  # A workbook.
             return
+        _refuse_versioned(f"{source.name}/{name}" for name in names)
         names = [name for name in names if _is_table(PurePath(name))]
         _check_count(source.name, len(names))
         for name in names:

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.arrays import Floats, Ints
-from recsys.io.distinct import distinct
 from recsys.io.numbers import missing
-from recsys.io.tables import Table, flags
+from recsys.io.parts import flags, is_fractional, matches
+from recsys.io.tables import Table, distinct
 
 _DAY = 86_400
 _EARLIEST, _LATEST = -2.3e9, 1e11
+_YEAR_1, _ZERO_DATE = -62_135_596_800, "^0000-00-00|^0001-01-01"
+"""What MySQL, Go and .NET write for a time that was never set."""
 _SPREADSHEET_1970 = 25_569
 _THREE_NUMBERS = r"^(?P<a>\d{1,2})(?P<mark>[-/.])(?P<b>\d{1,2})[-/.](?P<c>\d{4}|\d{1,2})(?P<clock>$|[ T,].*)"
 _ZONED = r"(?i):\d\d([.,]\d+)?\s*([ap]m)?\s*(z|utc|gmt|(utc|gmt)?\s*[-+]\d\d?(:?\d\d)?)\b"
@@ -26,8 +28,8 @@ _NOT_A_TIME = (
 def times(table: Table, name: str, order: str | None, zone: str) -> Floats:
     """NaN where a time is missing. `zone` applies to dates that name none."""
     column = table.typed(name)
-    if column is None or not pa.types.is_primitive(column.type):
-        column = table.text(name)
+    if column is None or not (pa.types.is_primitive(column.type) or is_fractional(column.type)):
+        column = table.untrimmed(name)
         if pc.any(empty := pc.equal(column, "")).as_py():
             column = pc.if_else(empty, None, column)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
@@ -40,6 +42,8 @@ def times(table: Table, name: str, order: str | None, zone: str) -> Floats:
         text = _year_first(table, name, order)
         regular = _from_iso(text, zone)
         seconds = _from_any_text(table, name, text, zone) if regular is None else regular
+    if (unset := np.abs(seconds - _YEAR_1) < _DAY).any():
+        seconds = np.where(unset, np.nan, seconds)
     table.refuse((seconds < _EARLIEST) | (seconds > _LATEST), name, _NOT_A_TIME)
     return seconds
 
@@ -47,12 +51,12 @@ def times(table: Table, name: str, order: str | None, zone: str) -> Floats:
 def _from_any_text(table: Table, name: str, column: pa.ChunkedArray, zone: str) -> Floats:
     """Each distinct value is read once, in whichever form it has."""
     codes, text = distinct(column)
-    seconds, present = np.full(len(text), np.nan), ~missing(text)
-    number = flags(pc.match_substring_regex(text, r"^\d+([.,]\d+)?$"))
+    seconds, present = np.full(len(text), np.nan), ~missing(text) & ~matches(text, _ZERO_DATE)
+    number = matches(text, r"^-?\d+([.,]\d+)?$")
     values = pc.replace_substring(text.filter(number), ",", ".").cast(pa.float64())
     seconds[number] = _from_numbers(values.to_numpy(), zone)
-    zoned = flags(pc.match_substring_regex(text, _ZONED))
-    for chosen, local in ((zoned, "UTC"), (present & ~zoned & ~number, zone)):
+    zoned = matches(text, _ZONED)
+    for chosen, local in ((present & zoned, "UTC"), (present & ~zoned & ~number, zone)):
         seconds[chosen] = _from_dates(text.filter(chosen), local)
     table.refuse((np.isnan(seconds) & present)[codes], name, _NOT_A_TIME)
     by_row: Floats = seconds[codes]
@@ -143,14 +147,15 @@ def _dates(year: Ints, month: Ints, day: Ints) -> NDArray[np.datetime64]:
 
 def _from_dates(text: pa.Array, zone: str) -> Floats:
     """NaN for what is no date. All of the text names a zone, or none of it."""
-    if (seconds := _from_iso(text, zone)) is not None:
-        return seconds
     import pandas as pd
 
     # Without a year, as in "12:30", a parser would take today's. And GMT+1 would be read as POSIX's -1.
     dated = pc.if_else(pc.match_substring_regex(text, r"\d{4}|\d[- ][A-Za-z]{3}[- ]\d\d"), text, None)
-    series = pc.replace_substring_regex(dated, r"(?i)(utc|gmt)\s*([-+]\d)", r"\2").to_pandas()
+    offsets = pc.replace_substring_regex(dated, r"(?i)(utc|gmt)\s*([-+]\d)", r"\2")
+    # Go and JavaScript put the zone's name after the offset: +0100 CET.
+    series = pc.replace_substring_regex(offsets, r"(:\d\d[.\d]* ?[-+]\d\d:?\d\d) .*", r"\1").to_pandas()
     with warnings.catch_warnings(action="ignore"):
+        # The first value's format reads all that share it 30 times as fast as "mixed" does.
         stamps = pd.to_datetime(series, errors="coerce", utc=True)
         stamps = stamps.fillna(
             pd.to_datetime(series[stamps.isna()], errors="coerce", utc=True, format="mixed")

@@ -13,7 +13,8 @@ from recsys.arrays import Floats
 from recsys.classify.labels import same_value
 from recsys.errors import InputError
 from recsys.io.numbers import missing, numbers, numeric_share
-from recsys.io.tables import Table, flags
+from recsys.io.parts import flags
+from recsys.io.tables import Table
 from recsys.io.times import times
 
 MAX_CATEGORIES = 100

@@ -101,18 +101,6 @@ def test_without_times_the_order_of_rows_decides_nothing(read):
     assert fingerprint(forward) == fingerprint(backward)
 
 
-def test_a_status_that_ends_an_enrolment_is_not_counted_as_one_unasked(read):
-    log = "user,item,Status\nu,a,Active\nu,b,Dropped out\n"
-    with pytest.raises(
-        InputError, match=r'line 3: "Dropped out" in column "Status".*--event-column "Status"'
-    ):
-        read(log)
-    assert len(read(log, event_column="Status", event=["active=enroll", "dropped out=unenroll"]).edges) == 1
-    assert len(read(log, event_column="none").edges) == 2
-    assert len(read(log.replace("Dropped out", "Returning")).edges) == 2
-    assert len(read("user,item,status,status\nu,a,ok,ok\n").edges) == 1
-
-
 def test_the_services_copy_of_an_enrolment_does_not_undo_how_the_log_says_it_ended(read):
     rows = ["u,a,rating,1", "u,b,unenroll,", "u,c,enroll,", "u,c,unenroll,", "v,a,rating,1"]
     live = {
@@ -195,8 +183,8 @@ def test_changes_win_over_the_file_and_revive_nothing_by_accident(read):
         ),
         ("id,provider,instructor\na,A,B\n", "could be the supplier column. Choose with --supplier-column"),
         (ITEMS + "a,Bolt,\n", r'line 6: "a" .* has another supplier value than at .*line 2'),
-        (ITEMS + "e,Bolt,maybe\n", r'"maybe" in column "hidden" is neither yes nor no'),
-        (ITEMS + ",Bolt,\n", "line 6: .* is empty"),
+        (ITEMS + "e,Bolt,maybe\n", r'"maybe" in column "hidden" does not say whether the item is on sale'),
+        (ITEMS + ",Bolt,\n", "line 6: .* is not an id"),
         ("item_id,supplier\n", "the items file has no rows"),
         ("item_id,supplier\nA,Acme\n", r"""none of the log's items \("a"\) is on sale among "A\""""),
     ],

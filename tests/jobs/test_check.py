@@ -14,7 +14,7 @@ def test_check_shows_columns_counts_and_groups_and_writes_nothing(tmp_path, monk
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert set(lines) >= {
         'user_id from "Learner"',
-        'not used: "Price"',
+        'checked: "Price"',
         "2 users, 3 items (3 on sale), 2 positives",
         "1 repeats of a pair, merged",
         "majority 1 2 50.0%",

@@ -24,39 +24,7 @@ from recsys.errors import InputError
 from recsys.io.columns import Column
 from recsys.io.settings import TableSettings
 from recsys.io.tables import read_table
-
-HEADER = ["user_id", "item_id", "timestamp", "rating"]
-ROWS = [
-    [user, item, 1_773_500_000 + 7_200 * at, rating]
-    for at, (user, item, rating) in enumerate(
-        [("007", "NA", 4.5), ("7", "null", 5), ("7", "NA", 1.5), ("José", "c,3", 4), ("007", "c,3", 3.5)]
-    )
-]
-ITEMS = 'item_id,supplier\nNA,Acme\nnull,Acme\n"c,3",École Müller\n'
-
-
-def text(rows=ROWS, header=HEADER, **dialect):
-    file = io.StringIO()
-    csv.writer(file, **{"lineterminator": "\n"} | dialect).writerows([header, *rows] if header else rows)
-    return file.getvalue()
-
-
-def zipped(members):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
-
-
-def workbook(**sheets):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(file)
-    return file.getvalue()
+from tests.io.samples import HEADER, ITEMS, ROWS, text, workbook, zipped
 
 
 def records():
@@ -91,6 +59,11 @@ FORMS = {
     "notes with line breaks": lambda: text([[*row, 'a "b"\nc'] for row in ROWS], [*HEADER, "note"]),
     "long headings": lambda: text(
         [[*[""] * 600, *row] for row in ROWS], [*(f"{n} {'why ' * 50}" for n in range(600)), *HEADER]
+    ),
+    "psql": lambda: text([["-" * 9 + "+-----"], *ROWS, ["(5 rows)"], []], delimiter="|").replace("|", " | "),
+    "psql unaligned": lambda: text([*ROWS, ["(5 rows)"]], delimiter="|"),
+    "a box of rules": lambda: "+---+\n{}\n+---+\n{}+---+\n".format(
+        *text([["", *row, ""] for row in ROWS], ["", *HEADER, ""], delimiter="|").split("\n", 1)
     ),
     "pandas index": lambda: pd.DataFrame(ROWS, columns=HEADER).to_csv(),
     "utf-16": lambda: text(delimiter="\t").encode("utf-16"),
@@ -198,7 +171,7 @@ BROKEN = [
     ("user,item\n\na,b\n1.23457E+11,b\n", 'line 4: "1.23457E+11" in column "user" is an id that lost digits'),
     ("user,item\n" + "x" * 257 + ",b\n", "limit of 256"),
     ('user,item\na,"b\nc,d\ne,f"\n', "runs over several lines"),
-    ("user,item\n,b\n", "no user or no item, and so in every row"),
+    ("user,item\n,b\n", "every row lacks a user or an item"),
     (gzip.compress(text().encode())[:-9], "log.csv: cannot be read"),
     (b"PAR1 and no more", "not a readable Parquet file"),
     (b"PK\x03\x04 and no more", "cannot be read"),
@@ -240,10 +213,46 @@ def test_a_legacy_encoding_is_named_and_never_guessed(read, encoding, user, rows
     log = ("item,user\n" + "NA,ann\n" * rows + f"NA,{user}").encode(encoding)
     with pytest.raises(InputError, match=rf"log.csv, line {rows + 2:,}: not utf-8 text.*--encoding"):
         read(log)
-    for items in (ITEMS.encode("utf-8-sig"), ITEMS.encode("utf-16")):
+    for items in (ITEMS.encode(), ITEMS.encode("utf-8-sig"), ITEMS.encode("utf-16")):
         dataset = read(log, items, encoding=encoding)
         assert user in dataset.users.tolist()
         assert dataset.catalogue.supplier == ["Acme", "École Müller", "Acme"]
+
+
+def test_the_items_file_has_an_encoding_of_its_own(read):
+    with pytest.raises(InputError, match=r"items.csv, line 4: not utf-8 text.*--items-encoding cp1252"):
+        read(text().encode("cp1252"), ITEMS.encode("cp1252"), encoding="cp1252")
+    dataset = read(text(), ITEMS.encode("cp1252"), items_encoding="cp1252")
+    assert fingerprint(dataset) == fingerprint(read(text(), ITEMS))
+
+
+def test_partition_folders_are_columns(read, write, tmp_path):
+    write("log/event=enroll/year=2026/month=3/day=4/a.csv", "user,item\nu,a\n\nv,a\nuser,item\n")
+    write("log/event=unenroll/year=2026/month=3/day=15/a.csv", "user,item\nu,a\n")
+    write("log/event=click/item=b%2F1/day=2026-01-01/a.csv", "user,time\nw,2026-03-06\n")
+    flat = read(
+        "user,item,event,day\nu,a,enroll,2026-03-04\nv,a,enroll,2026-03-04\nu,a,unenroll,2026-03-15\n"
+        "w,b/1,click,2026-03-06\n"
+    )
+    for path in ("log", "log/**/*.csv"):
+        assert fingerprint(read(tmp_path / path)) == fingerprint(flat)
+    assert read(tmp_path / "log/event=unenroll").users.tolist() == ["u"]
+
+
+def test_a_status_in_a_folders_name_is_checked(read):
+    log = zipped({"status=paid/a.csv": "user,item\nu,a\n", "status=refunded/a.csv": "user,item\nv,a\n"})
+    with pytest.raises(InputError, match='"paid" in column "status" has no known meaning'):
+        read(log)
+
+
+@pytest.mark.parametrize("mark", ["_delta_log/0.json", ".hoodie/1.commit", "metadata/v1.metadata.json"])
+def test_a_table_that_keeps_its_removed_files_is_refused(read, write, tmp_path, mark):
+    files = {mark: "{}", "data/part-0.csv": text()}
+    for name, content in files.items():
+        write(f"table/{name}", content)
+    for log in (tmp_path / "table", tmp_path / "table/data/*.csv", zipped(files)):
+        with pytest.raises(InputError, match=f"{mark.split('/')[0]}.* still hold deleted rows"):
+            read(log)
 
 
 def test_utf_16_without_a_mark_is_named_too(read):

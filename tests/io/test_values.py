@@ -42,6 +42,10 @@ SPELLINGS = [
     "2026-03-14 14:30:00+01",
     "2026-03-14 13:30:00 UTC",
     "2026-03-14 14:30:00 GMT+1",
+    "2026-03-14 13:30:00 +0000 UTC",
+    "2026-03-14 14:30:00.000 +0100 CET",
+    "Sat Mar 14 2026 14:30:00 GMT+0100 (Central European Standard Time)",
+    " 1773495000 ",
     "2026/03/14 13:30:00",
     "14/03/2026 13:30",
     "3/14/2026 1:30 PM",
@@ -58,6 +62,12 @@ def test_one_moment_in_many_spellings(tmp_path, cell):
     assert times(column_of(tmp_path, [cell]), "x", None, "UTC").tolist() == [MOMENT]
     with_gaps = times(column_of(tmp_path, ["", cell, "NULL"]), "x", None, "UTC")
     np.testing.assert_array_equal(with_gaps, [np.nan, MOMENT, np.nan])
+
+
+@pytest.mark.parametrize("unset", ["0000-00-00", "0000-00-00 00:00:00", "0001-01-01T00:00:00Z"])
+def test_a_zero_date_is_no_time(tmp_path, unset):
+    found = times(column_of(tmp_path, ["2026-03-14T13:30:00Z", unset]), "x", None, "UTC")
+    np.testing.assert_array_equal(found, [MOMENT, np.nan])
 
 
 def test_spellings_may_be_mixed_and_the_zone_applies_only_where_none_is_named(tmp_path):
