@@ -64,7 +64,7 @@ def _dispatch(command: str, arguments: list[str]) -> None:
         from recsys.progress import start_logging
 
         module = _module(command)
-        options = read_options(module.Options, command, arguments, _all_keys)
+        options = read_options(module.Options, command, arguments, all_keys)
         start_logging()
         module.run(options)
     else:
@@ -86,5 +86,5 @@ def _module(command: str) -> ModuleType:
 
 
 @functools.cache
-def _all_keys() -> set[str]:
+def all_keys() -> set[str]:
     return {key for command in COMMANDS for key in _module(command).Options.model_fields}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from recsys.release.manifest import Manifest
 from recsys.release.registry import Registry
+from recsys.served_home import has_served
 from service.errors import StoreError
 from service.experiment.control import read_plan, restored
 from service.experiment.freezing import renew_automatic
@@ -105,5 +106,4 @@ def recording_retrain(settings: StoreSettings) -> AbstractContextManager[None]:
 
 
 def _has_served(settings: StoreSettings) -> bool:
-    home = settings.home
-    return bool(settings.redis_url) or (home / "store.sqlite").exists() or (home / "archive").exists()
+    return bool(settings.redis_url) or has_served(settings.home)

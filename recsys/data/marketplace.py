@@ -147,10 +147,10 @@ class Marketplace:
 
 
 def write_marketplace(
-    folder: Path, users: int = USERS, items: int = ITEMS, events: int = EVENTS, seed: int = 0
+    folder: Path | str, users: int = USERS, items: int = ITEMS, events: int = EVENTS, seed: int = 0
 ) -> tuple[Path, Path]:
     """Write a simulated log and its items file, and give their paths."""
-    return Marketplace.generate(users, items, seed).write(folder, events)
+    return Marketplace.generate(users, items, seed).write(Path(folder), events)
 
 
 def _spread(courses: int, suppliers: int) -> Ints:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from numbers import Integral
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import orjson
 from pydantic import (
@@ -35,7 +35,7 @@ MAX_CONDITIONS, MAX_VALUES = 20, 1000
 MAX_TEXT = 1000
 
 
-def _texts(value: object) -> object:
+def id_texts(value: object) -> list[Any]:
     """One value or several. A whole number has one spelling; 7.0 and true have several, and are refused."""
     values = (
         value if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else [value]
@@ -97,11 +97,11 @@ Condition = Annotated[
     Discriminator(_condition_type),
 ]
 Filter = Annotated[dict[str, Condition], Field(max_length=MAX_CONDITIONS), BeforeValidator(_decoded)]
-ItemIds = Annotated[list[str], BeforeValidator(_texts)]
+ItemIds = Annotated[list[str], BeforeValidator(id_texts)]
 Categories = Annotated[
     list[Annotated[str, Field(max_length=MAX_TEXT)]],
     Field(max_length=MAX_CATEGORIES),
-    BeforeValidator(_texts),
+    BeforeValidator(id_texts),
 ]
 Moment = Annotated[
     datetime | None,
@@ -167,8 +167,12 @@ class ListRequest(SimilarRequest):
     @cached_property
     def plain(self) -> bool:
         """Whether the list is simply the user's k best items."""
-        narrowed = self.exclude or self.selection or self.max_per_supplier or self.candidates is not None
-        return not (narrowed or self.offset or self.context or self.pin or self.explain)
+        return not (self.exclude or self.selection or self.max_per_supplier or self.for_one_user)
+
+    @property
+    def for_one_user(self) -> bool:
+        """Whether it has a field that lists in blocks do not take."""
+        return bool(self.offset or self.context or self.pin or self.explain or self.candidates is not None)
 
     @cached_property
     def needs_every_score(self) -> bool:

@@ -1,0 +1,43 @@
+"""The options of one training run: `Recommender`'s keywords, and `faircda retrain`'s flags but for paths.
+
+This module loads no NumPy, so that `--help` is quick.
+"""
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from recsys.data.settings import ReadSettings
+from recsys.errors import InputError
+from recsys.models.settings import TrainingSettings
+from recsys.release.budget import Budget
+from recsys.settings import KEEP
+
+if TYPE_CHECKING:
+    from recsys.data.catalogue import Catalogue
+
+
+class RunOptions(Budget, TrainingSettings, ReadSettings):
+    baseline_only: bool = Field(default=False, description="train no fair arm; needs no items file")
+    force: bool = Field(default=False, description="publish a release that fails the gate")
+    keep: int = Field(default=KEEP, ge=2, description="how many releases to keep")
+
+    def budgets(self) -> dict[str, Budget]:
+        """For each arm but the baseline."""
+        if self.baseline_only:
+            return {}
+        return {"fair_cda": Budget(**self.model_dump(include=set(Budget.model_fields)))}
+
+    def require_items(self, given: bool) -> None:
+        if not (given or self.baseline_only):
+            raise InputError(
+                "A fair arm needs to know each item's supplier. Pass --items, a table with item_id and "
+                "supplier, or --baseline-only to train without a fair arm."
+            )
+
+    def require_groups(self, catalogue: "Catalogue", source: object) -> None:
+        if not self.baseline_only and len(set(catalogue.group[catalogue.group >= 0].tolist())) < 2:
+            raise InputError(
+                f"{source}: the suppliers make fewer than two groups, and fairness needs two. "
+                "Check the supplier column, or pass --baseline-only."
+            )
