@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from jobs.studies.comparison import COMPARED, frontier_study, point_table
+from jobs.studies.comparison import COMPARED, frontier_study
 from jobs.studies.settings import StudySettings
 from recsys.arrays import Ints
 from recsys.classifier import examples_in
@@ -26,6 +26,7 @@ from recsys.fairness.settings import AdversarySettings
 from recsys.io.numbers import missing
 from recsys.report.curves import loss_plots
 from recsys.report.document import Plot, Section, Series
+from recsys.report.frontier import point_table
 from recsys.tabular.adult import read_adult
 
 _WATCHED_STRENGTH = 100

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from jobs.studies.adult import adult_examples
-from jobs.studies.comparison import point_table
 from jobs.studies.settings import StudySettings
 from recsys.classify.examples import Examples
 from recsys.classify.frontier import train_validation_test
@@ -21,6 +20,7 @@ from recsys.fairness.methods.erm import Erm
 from recsys.fairness.settings import AdversarySettings
 from recsys.metrics.gaps import Cells
 from recsys.report.document import Plot, Section, Series
+from recsys.report.frontier import point_table
 
 _STRENGTHS = (0.1, 0.3, 1, 3)
 _GAPS = {"decision dp": "parity gap", "low": "equality gap, ≤50K", "high": "equality gap, >50K"}

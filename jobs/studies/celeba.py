@@ -1,6 +1,6 @@
 """Fair-CDA on CelebA: Figure 5 and Table 2 of the paper, on a frozen ResNet-18's features."""
 
-from jobs.studies.comparison import COMPARED, frontier_study, point_table
+from jobs.studies.comparison import COMPARED, frontier_study
 from jobs.studies.settings import StudySettings
 from recsys.classifier import read_examples
 from recsys.classify.examples import Examples
@@ -10,6 +10,7 @@ from recsys.classify.settings import ExampleSettings, TrainSettings
 from recsys.errors import InputError
 from recsys.fairness.methods.names import MethodName
 from recsys.report.document import Section, Table
+from recsys.report.frontier import point_table
 
 _ATTRIBUTES = "list_attr_celeba.txt"
 _METHODS: tuple[MethodName, ...] = (*COMPARED, "manifold-mixup")

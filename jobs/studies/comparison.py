@@ -9,8 +9,8 @@ from recsys.classify.settings import TrainSettings
 from recsys.fairness.frontier import ABLATION, Point
 from recsys.fairness.methods.names import MethodName
 from recsys.metrics.criteria import GAP_NAMES, Criterion
-from recsys.report.document import Section, Table
-from recsys.report.frontier import Axes, frontier_sections
+from recsys.report.document import Section
+from recsys.report.frontier import Axes, frontier_sections, point_table
 
 COMPARED: tuple[MethodName, ...] = ("fair-cda", "fair-cda-paper", "gap-reg", "adv-debias", "fair-mixup")
 CRITERIA: tuple[Criterion, ...] = ("dp", "eo")
@@ -29,11 +29,11 @@ def frontier_study(
         )
         names, heading = metric_headings(criterion), f"{title}, {GAP_NAMES[criterion]}"
         papers, *_ = frontier_sections(points, Axes(names, quality, [f"raw {criterion}"]))
-        ours, steps, every = frontier_sections(points, Axes(names, "accuracy", [f"decision {criterion}"]))
+        ours, every, steps = frontier_sections(points, Axes(names, "accuracy", [f"decision {criterion}"]))
         note = f"Each method's fairest decisions that cost at most {_MAX_ACCURACY_LOSS} of accuracy:"
         table = point_table(fairest(points, f"decision {criterion}"), names, "method, setting")
         sections += [
-            Section(heading, [*papers.parts, *ours.parts, note, table]),
+            Section(heading, [*papers.parts[:-1], *ours.parts, note, table]),
             Section(f"{heading}: every point", [*steps.parts, *every.parts]),
         ]
     return sections
@@ -50,10 +50,3 @@ def fairest(points: Sequence[Point], gap: str) -> list[Point]:
                 best.get(point.series, (value, point)), (value, point), key=lambda one: one[0]
             )
     return [point for _, point in best.values()]
-
-
-def point_table(points: Sequence[Point], names: dict[str, str], first: str) -> Table:
-    """The points as a frontier's report lists them, under another first heading."""
-    sections = frontier_sections(points, Axes(names, "accuracy", ()))
-    table = next(part for part in sections[-1].parts if isinstance(part, Table))
-    return Table([first, *table.header[1:]], table.rows)

@@ -11,6 +11,13 @@ from recsys.metrics.criteria import GAP_NAMES, Criterion
 from recsys.metrics.gaps import Cells, auc, calibrate, group_pairs
 
 KINDS = ("decision", "calibrated", "raw")
+GAP_MEANINGS: dict[Criterion, str] = {
+    "dp": "Δ_DP (demographic parity) is the difference between two groups in the share of rows accepted.",
+    "opportunity": "The opportunity gap is the difference between two groups in the share of positives "
+    "accepted.",
+    "eo": "Δ_EO (equalized odds) is the difference between two groups in the share of positives accepted, "
+    "plus the difference in the share of negatives accepted.",
+}
 METRIC_MEANINGS = (
     "AP (average precision) and AUC say how well the scores order the rows, up to 1. The decision gap is "
     "between the groups' yes/no decisions, and is the one that is limited. The calibrated and raw gaps are "

@@ -6,7 +6,14 @@ import numpy as np
 
 from recsys.arrays import Bools, Ints
 from recsys.classify.examples import Examples
-from recsys.classify.metrics import METRIC_MEANINGS, PairGap, measure, metric_headings, pair_gaps
+from recsys.classify.metrics import (
+    GAP_MEANINGS,
+    METRIC_MEANINGS,
+    PairGap,
+    measure,
+    metric_headings,
+    pair_gaps,
+)
 from recsys.classify.networks import sigmoid
 from recsys.classify.objective import ValidatedRule
 from recsys.classify.settings import FitSettings
@@ -21,13 +28,6 @@ _TOO_NOISY = 0.1
 _NEXT_TO_NONE = 0.5
 """A model that predicts a class less than half as often as it occurs gets a warning."""
 _PAIRS_SHOWN = 10
-_GAP_MEANINGS: dict[Criterion, str] = {
-    "dp": "Δ_DP (demographic parity) is the difference between two groups in the share of rows accepted.",
-    "opportunity": "The opportunity gap is the difference between two groups in the share of positives "
-    "accepted.",
-    "eo": "Δ_EO (equalized odds) is the difference between two groups in the share of positives accepted, "
-    "plus the difference in the share of negatives accepted.",
-}
 
 
 def validation_metrics(fitted: FitResult, model: ValidatedRule) -> dict[str, float | None]:
@@ -92,7 +92,7 @@ def pair_parts(pairs: Sequence[PairGap], criterion: Criterion) -> list[str | Tab
     ]
     title = "The gap in decisions" + (f": the worst {len(rows)} pairs" if len(pairs) > len(rows) else "")
     table = Table(["groups", GAP_NAMES[criterion], "allowed", "within"], rows, title)
-    return [table, f"{_GAP_MEANINGS[criterion]} 0 is no gap, and ± is the 95% interval."]
+    return [table, f"{GAP_MEANINGS[criterion]} 0 is no gap, and ± is the 95% interval."]
 
 
 def _validation_pairs(fitted: FitResult, group_names: Sequence[str]) -> list[PairGap]:

@@ -29,6 +29,7 @@ from recsys.progress import stage
 
 _PARTS_OF_ONE_FOLD = 5
 """A single network is validated on a fifth of the rows."""
+_SAMPLED_ROWS, _ROWS_PER_TIE = 2000, 20
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,13 @@ def needs_group_input(examples: Examples, methods: Sequence[MethodName]) -> bool
     return examples.shows_group or "attribute-flip" in methods
 
 
-def make_objective(validation: Examples, settings: TrainSettings, takes_group: bool) -> DecisionObjective:
+def make_objective(
+    validation: Examples, settings: TrainSettings, takes_group: bool, unconstrained_gap: float = 0
+) -> DecisionObjective:
     x = make_batch(validation, takes_group).x
-    return DecisionObjective(validation.label, validation.group, len(validation.group_names), settings, x)
+    return DecisionObjective(
+        validation.label, validation.group, len(validation.group_names), settings, x, unconstrained_gap
+    )
 
 
 def train(examples: Examples, settings: FitSettings) -> FitResult:
@@ -127,6 +132,11 @@ def _train_folds(
 
 def _default_folds(examples: Examples) -> int:
     if examples.inputs.plan(len(examples)) or len(examples) >= 300_000:
+        return 1
+    # With so few distinct inputs, large blocks of rows tie. Each network cuts them differently, so their
+    # average would not decide as any of them did on validation.
+    sample = examples.x[:: len(examples) // _SAMPLED_ROWS + 1]
+    if len(sample.nan_to_num(-1).unique(dim=0)) <= len(sample) / _ROWS_PER_TIE:
         return 1
     return 3 if len(examples) >= 15_000 else 5
 

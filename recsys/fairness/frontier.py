@@ -40,6 +40,10 @@ class Point:
     figures: Figures
     spread: Figures | None = None
     """The standard deviation over seeds."""
+    options: str = ""
+    """The command's options that give this point, such as "--method gap-reg --strength 1"."""
+    current: bool = False
+    """Whether those are the user's present settings."""
 
 
 def trace(bench: Bench[M], name: MethodName) -> list[Point]:
@@ -83,19 +87,21 @@ def ablate(bench: Bench[M]) -> list[Point]:
 
 def over_seeds(points: Iterable[Point]) -> list[Point]:
     """Each setting's mean and spread. A figure that is undefined for one seed is undefined."""
-    runs: dict[tuple[str, str], list[Figures]] = defaultdict(list)
+    runs: dict[tuple[str, str], list[Point]] = defaultdict(list)
     for point in points:
-        runs[point.series, point.setting].append(point.figures)
+        runs[point.series, point.setting].append(point)
 
-    def reduced(seeds: list[Figures], reduce: Callable[..., np.floating]) -> Figures:
-        columns = {key: np.array([one[key] for one in seeds], float) for key in seeds[0]}
+    def reduced(seeds: list[Point], reduce: Callable[..., np.floating]) -> Figures:
+        columns = {key: np.array([one.figures[key] for one in seeds], float) for key in seeds[0].figures}
         return {
             key: None if np.isnan(column).any() else float(reduce(column)) for key, column in columns.items()
         }
 
     return [
-        Point(
-            *key, reduced(seeds, np.mean), reduced(seeds, lambda c: c.std(ddof=1)) if len(seeds) > 1 else None
+        replace(
+            seeds[0],
+            figures=reduced(seeds, np.mean),
+            spread=reduced(seeds, lambda column: column.std(ddof=1)) if len(seeds) > 1 else None,
         )
-        for key, seeds in runs.items()
+        for seeds in runs.values()
     ]

@@ -3,10 +3,22 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-Tone = Literal["good", "warn", "plain"]
+Tone = Literal["good", "warn", "bad", "plain"]
 Style = Literal["line", "points", "both", "star"]
+
+
+class StyledText(str):
+    """A table's cell that a page shows as a link, or in a tone's colour. Anywhere else it is plain text."""
+
+    href: str
+    tone: Tone
+
+    def __new__(cls, text: str, href: str = "", tone: Tone = "plain") -> Self:
+        styled = super().__new__(cls, text)
+        styled.href, styled.tone = href, tone
+        return styled
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,8 @@ class Series:
     style: Style = "line"
     labels: Sequence[str] = ()
     """A tooltip for each point."""
+    tags: Sequence[str] = ()
+    """A few characters to write beside each point."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from recsys.files import replacing
-from recsys.report import plots
+from recsys.report import plots, tables
 from recsys.report.document import Report
 
 
@@ -16,15 +17,22 @@ def _runs(parts: Sequence[object]) -> Iterator[tuple[str, list[object]]]:
     return ((kind.__name__, list(run)) for kind, run in itertools.groupby(parts, type))
 
 
-def render(report: Report) -> str:
-    templates = Environment(
-        loader=PackageLoader("recsys.report"),
+@cache
+def templates(*packages: str) -> Environment:
+    """These packages' templates, and the reports' own: every page shares one style sheet and one table."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "recsys.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return templates.get_template("report.html").render(report=report, plots=plots, runs=_runs)
+    environment.globals.update(plots=plots, tables=tables, runs=_runs)
+    return environment
+
+
+def render(report: Report) -> str:
+    return templates().get_template("report.html").render(report=report)
 
 
 def write(report: Report, path: Path) -> None:

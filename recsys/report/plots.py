@@ -26,6 +26,8 @@ class Axis:
         finite = [value for value in values if math.isfinite(value)] or [0.0]
         low, high = min(finite), max(finite)
         rough = max(high - low, 1e-3 * abs(high), 1e-6) / 5
+        if all(isinstance(value, int) for value in finite):
+            rough = max(rough, 1)
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * size for size in (1, 2, 5, 10) if power * size >= rough)
         first = math.floor(low / step)
@@ -54,7 +56,18 @@ class Canvas:
             y=Axis.covering((y for series in plot.series for y in series.y), BOTTOM, TOP),
         )
 
-    def marks(self, series: Series) -> list[tuple[float, float, str]]:
+    def marks(self, series: Series) -> list[tuple[float, float, str, str]]:
+        """Each point's place, tooltip and tag."""
         labels = series.labels or [series.name] * len(series.x)
-        points = zip(series.x, series.y, labels, strict=True)
-        return [(self.x.at(x), self.y.at(y), label) for x, y, label in points if math.isfinite(x + y)]
+        points = zip(series.x, series.y, labels, series.tags or [""] * len(labels), strict=True)
+        return [
+            (self.x.at(x), self.y.at(y), label, tag) for x, y, label, tag in points if math.isfinite(x + y)
+        ]
+
+    def tags(self, plot: Plot) -> list[tuple[float, float, str]]:
+        """Where to write the points' tags. One that would cover an earlier one is left to its tooltip."""
+        placed: list[tuple[float, float, str]] = []
+        for x, y, _, tag in (mark for series in plot.series for mark in self.marks(series)):
+            if tag and all(abs(x - other[0]) > 18 or abs(y - other[1]) > 13 for other in placed):
+                placed.append((x, y, tag))
+        return placed

@@ -34,4 +34,4 @@ def _opening_with(report: Report, lead: str, refusals: Sequence[Refusal], state:
         Section("As measured on these files", [report.verdict]),
     ]
     verdict = f"{lead} {first.reason}. {first.remedy}. {state}"
-    return replace(report, verdict=verdict, tone="warn", sections=[*opening, *report.sections])
+    return replace(report, verdict=verdict, tone="bad", sections=[*opening, *report.sections])

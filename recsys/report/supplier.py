@@ -10,7 +10,8 @@ from recsys.release.model import HITS, WANTED, Release
 from recsys.report.document import Section, Table, figure
 
 
-def supplier_section(release: Release, name: str) -> Section:
+def supplier_finding(release: Release, name: str) -> tuple[str, Section]:
+    """The answer in a sentence, and the figures behind it."""
     catalogue = release.catalogue
     own = np.array([supplier == name for supplier in catalogue.supplier])
     if not (name and own.any()):
@@ -25,7 +26,8 @@ def supplier_section(release: Release, name: str) -> Section:
         recall = release.extras[HITS + arm_name][own].sum() / wanted if wanted else None
         everyone = release.manifest.metrics.get(arm_name, {}).get("recall_per_supplier")
         rows.append([arm_name, f"{exposure:.2%}", f"{demand:.2%}", figure(recall), figure(everyone)])
-    return Section(
+    exposures = ", ".join(f"{row[1]} in {row[0]}" for row in rows)
+    return f"{name} has {demand:.2%} of the demand. Its share of top-10 slots is {exposures}.", Section(
         f"Supplier {name} ({catalogue.group_name(int(own.argmax()))}, {own.sum():,} items)",
         [
             Table(["arm", "exposure", "demand", "recall", "the mean supplier's recall"], rows),

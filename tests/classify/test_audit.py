@@ -34,12 +34,14 @@ def test_one_row_starts_from_its_predicted_score(faircda, predict, fair_model, t
 def test_the_frontier_shows_fair_cda_fairer_than_erm(faircda, applications, tmp_path):
     options = ("--criterion", "dp", "--methods", "erm,fair-cda", "--seeds", 1, "--out", tmp_path / "f.html")
     text = faircda("frontier", applications, *FIT, *options)
-    erm, fair = (
+    erm, fair, default = (
         [float(one) for one in re.search(rf"{name} +([\d. ]+)", text)[1].split()]
-        for name in ("erm, strength 0", "fair-cda, max gap 0.02")
+        for name in ("erm, strength 0", "fair-cda, max gap 0.02", "fair-cda, default gap")
     )
     assert fair[3] < erm[3] / 2
     assert fair[0] > erm[0] - 0.06
+    assert f"Your settings (--method fair-cda) give accuracy {default[0]:.3f}" in text
+    assert "--method fair-cda (current)" in text
     assert "<svg" in (tmp_path / "f.html").read_text()
 
 

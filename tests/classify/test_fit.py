@@ -87,6 +87,20 @@ def test_a_rare_class_is_predicted_though_ignoring_it_is_more_accurate(fit, pred
     assert gap_and_accuracy(scores, new)[0] < 0.03
 
 
+def test_a_table_of_few_distinct_rows_gets_the_gap_that_was_validated(fit, predict):
+    def few_kinds(n, seed):
+        rows, chance = applicants(n, seed).drop(columns="skill"), np.random.default_rng([seed, 1]).random(n)
+        hired = chance < 0.04 + 0.1 * (rows.town == "Bern") + 0.02 * (rows.sex == "m")
+        return rows.assign(hired=np.where(hired, "yes", "no"))
+
+    new = few_kinds(10_000, 1)
+    model = fit(few_kinds(6000, 0), *FIT, "--criterion", "dp")
+    validated = json.loads((model / "model.json").read_text())["about"]["validation"]["decision dp"]
+    scores = predict(model, new)
+    assert scores.decision.mean() > 0.05
+    assert gap_and_accuracy(scores, new)[0] == pytest.approx(validated, abs=0.06)
+
+
 def test_with_several_groups_the_verdict_names_the_pair_that_breaks_its_own_limit(faircda, tmp_path):
     rows = applicants(4000)
     rows["hired"] = rows.hired.mask((rows.sex == "f") & (rows.index % 2 == 0) & (rows.skill > -0.3), "yes")

@@ -42,5 +42,8 @@ def test_one_user_and_one_item(faircda, trained, tmp_path):
         "audit", "--home", trained, "--user", release.users[0], "--item", item, "--out", tmp_path / "a.html"
     )
     assert any(line.split()[:2] == ["1", item] for line in printed.splitlines())
-    assert f"Item {item}" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    title = release.catalogue.title[release.catalogue.ids.index(item)]
+    opening = (tmp_path / "a.html").read_text(encoding="utf-8").partition('class="verdict')[2]
+    assert f"With only {item} {title} (" in opening.partition("</p>")[0]
+    assert "budget" not in opening
     assert "'nobody'" in faircda("audit", "--home", trained, "--user", "nobody", code=2)

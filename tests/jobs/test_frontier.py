@@ -28,7 +28,9 @@ def test_the_ranking_frontier_shows_each_step_and_the_offset(faircda, trained_co
     )
     printed = faircda(*arguments, "--methods", "fair-cda", "--methods", "erm")
     parity = {
-        " ".join(words[:-5]): words[-2] for words in map(str.split, printed.splitlines()) if len(words) > 5
+        " ".join(words[words[0].isdigit() : -5]): words[-2]
+        for words in map(str.split, printed.splitlines())
+        if len(words) > 5
     }
     assert float(parity["baseline"]) + 0.1 < float(parity["erasure, augmentation, adjustment"])
     assert float(parity["baseline"]) + 0.1 < float(parity["group offset, 1 of equalising"])
