@@ -48,8 +48,10 @@ services:
     <<: *faircda
     build: *serving
     command: [faircda, ledger]
-    environment: *store
-    volumes: ["home:/var/lib/faircda"]
+    environment: &spilling
+      <<: *store
+      TMPDIR: /var/tmp # Where large queries spill. /tmp is in memory.
+    volumes: ["home:/var/lib/faircda", "scratch:/var/tmp"]
     healthcheck:
       test: [CMD, faircda, ledger, --healthy]
       interval: 30s
@@ -63,12 +65,13 @@ services:
       target: retrain
     command: [sh, /opt/faircda/nightly.sh]
     environment:
-      <<: *store
+      <<: *spilling
       FAIRCDA_INTERACTIONS: /input/${INTERACTIONS:-interactions.csv}
       FAIRCDA_ITEMS: /input/${ITEMS:-items.csv}
       RETRAIN_AT: ${RETRAIN_AT:-02:30}
     volumes:
       - home:/var/lib/faircda
+      - scratch:/var/tmp
       - type: bind
         source: ${INPUT_DIR:?set it in .env}
         target: /input
@@ -82,7 +85,7 @@ services:
 
   redis:
     <<: *confined
-    image: redis:7.2-alpine
+    image: redis:8.2-alpine
     user: redis
     read_only: true
     # The password goes in through standard input, so that no command line shows it.
@@ -105,7 +108,7 @@ services:
 
   prometheus:
     <<: *confined
-    image: prom/prometheus:v2.55.1
+    image: prom/prometheus:v3.13.2
     user: nobody
     command:
       - --config.file=/etc/prometheus/prometheus.yml
@@ -121,7 +124,7 @@ services:
 
   grafana:
     <<: *confined
-    image: grafana/grafana:12.3.0
+    image: grafana/grafana:13.4.1
     user: "472"
     environment:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in .env}
@@ -146,6 +149,7 @@ secrets:
 
 volumes:
   home:
+  scratch:
   replica:
   redis:
   prometheus:

@@ -1,5 +1,5 @@
 # Two targets: `api`, without torch, for the service and the ledger; and `retrain`.
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.11-slim-trixie AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1 FAIRCDA_HOME=/var/lib/faircda
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home faircda \
@@ -16,9 +16,11 @@ COPY service service
 RUN pip wheel --no-deps --wheel-dir /wheel .
 
 FROM base AS retrain
-# The default build of torch brings gigabytes of GPU libraries.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --no-deps -c constraints.txt --index-url "$TORCH_INDEX" torch
+# The default build of torch brings gigabytes of GPU libraries. See install_torch.py for both arguments.
+ARG TORCH=cpu
+ARG TORCH_INDEX=
+COPY scripts/install_torch.py ./
+RUN UV_NO_CACHE=1 python install_torch.py
 COPY --from=wheel /wheel /wheel
 RUN pip install -c constraints.txt /wheel/*.whl
 COPY docker/nightly.sh ./

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from recsys.errors import check_format
 from service.errors import FormatError
 
 FORMAT = 2
@@ -88,10 +89,7 @@ def pack(fields: Mapping[str, Any]) -> bytes:
 
 def unpack(data: bytes) -> dict[str, Any]:
     fields: dict[str, Any] = orjson.loads(data)
-    if (found := fields.pop("format")) > FORMAT:
-        raise FormatError(
-            f"The store has a record of format {found}, and this version reads {FORMAT}. Upgrade."
-        )
+    check_format("A stored record", fields.pop("format"), FORMAT, FormatError)
     return fields
 
 

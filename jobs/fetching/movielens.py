@@ -1,7 +1,10 @@
-"""An edition's zip, checked against GroupLens's published MD5, and its producers file."""
+"""An edition's zip, checked against GroupLens's published MD5 as it arrives, and its producers file."""
 
 import hashlib
 import re
+import zipfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -43,12 +46,10 @@ def fetch(options: FetchSettings) -> tuple[Path, Path]:
 
 def _download(client: httpx.Client, options: FetchSettings, name: str) -> MovieLens:
     url, path = f"{options.grouplens_url.rstrip('/')}/{name}.zip", options.into / f"{name}.zip"
-    # Some editions' files are in md5sum's layout, and others in BSD's.
-    published = re.search(rb"\b[0-9a-f]{32}\b", request(client, "GET", f"{url}.md5", httpx.Response.read))
-    if not published:
-        raise FetchError(f"{url}.md5: holds no checksum. Check --grouplens-url.")
-    checksum = published[0].decode()
-    if not path.exists():
+    if path.exists():
+        _check_zip(path)
+    else:
+        checksum = _published_md5(client, url)
         log.info("Downloading %s", url)
         with replacing(path) as draft:
             request(client, "GET", url, lambda response: _save(response, draft))
@@ -56,11 +57,25 @@ def _download(client: httpx.Client, options: FetchSettings, name: str) -> MovieL
                 raise FetchError(
                     f"{url}: its MD5 is {found}, not the published {checksum}. Run the command again."
                 )
-    elif _md5(path) != checksum:
-        raise FetchError(f"{path}: differs from the published edition. Move it away, or set --into.")
     if (edition := find_movielens(path)) is None:
         raise FetchError(f"{path}: holds no MovieLens ratings. Remove it, and check --grouplens-url.")
     return edition
+
+
+def _published_md5(client: httpx.Client, url: str) -> str:
+    # Some editions' files are in md5sum's layout, and others in BSD's.
+    published = re.search(rb"\b[0-9a-f]{32}\b", request(client, "GET", f"{url}.md5", httpx.Response.read))
+    if not published:
+        raise FetchError(f"{url}.md5: holds no checksum. Check --grouplens-url.")
+    return published[0].decode()
+
+
+def _check_zip(path: Path) -> None:
+    """By the zip's own checksums, so that a file which is already there needs no answer from GroupLens."""
+    with suppress(zipfile.BadZipFile, zlib.error, EOFError), zipfile.ZipFile(path) as archive:
+        if archive.testzip() is None:
+            return
+    raise FetchError(f"{path}: is damaged, or is no zip. Move it away to download it again, or set --into.")
 
 
 def _save(response: httpx.Response, path: Path) -> None:

@@ -11,11 +11,17 @@ from jobs.fetching.web import FetchError, request
 from recsys.progress import track
 
 BATCH = 400
-_QUERY = """SELECT ?imdb ?companyLabel WHERE {
+# Standard SPARQL 1.1 alone, so that it runs on whichever engine serves Wikidata. An "unknown value" is no
+# entity, and the filter drops it. A company without a name in English or in all languages ("mul") is its id.
+_QUERY = """PREFIX rdfs: <http://www.w3.org/2000/01/rdf-schema#>
+PREFIX wd: <http://www.wikidata.org/entity/>
+PREFIX wdt: <http://www.wikidata.org/prop/direct/>
+SELECT ?imdb (COALESCE(?english, ?common, STRAFTER(STR(?company), STR(wd:))) AS ?companyLabel) WHERE {
   VALUES ?imdb { %s }
   ?film wdt:P345 ?imdb; wdt:P272 ?company.
-  FILTER(!wikibase:isSomeValue(?company))
-  SERVICE wikibase:label { bd:serviceParam wikibase:language "en,mul". }
+  FILTER(isIRI(?company) && STRSTARTS(STR(?company), STR(wd:)))
+  OPTIONAL { ?company rdfs:label ?english. FILTER(LANG(?english) = "en") }
+  OPTIONAL { ?company rdfs:label ?common. FILTER(LANG(?common) = "mul") }
 }"""
 
 

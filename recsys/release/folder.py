@@ -10,7 +10,7 @@ import orjson
 
 from recsys.data.catalogue import Catalogue
 from recsys.data.ids import IdMap
-from recsys.errors import ReleaseError
+from recsys.errors import ReleaseError, check_format
 from recsys.files import sync
 from recsys.release.fold_in import FoldIn
 from recsys.release.manifest import Manifest, from_format_1
@@ -157,11 +157,7 @@ def _document(folder: Path) -> dict[str, Any]:
         document: dict[str, Any] = orjson.loads((folder / MANIFEST).read_bytes())
     except (OSError, ValueError) as error:
         raise _damaged(folder, error) from error
-    if document.get("format") not in range(1, FORMAT + 1):
-        raise ReleaseError(
-            f"{folder}: release format {document.get('format')}, and this version reads up to {FORMAT}. "
-            "Upgrade faircda."
-        )
+    check_format(folder, document.get("format"), FORMAT, ReleaseError)
     return document
 
 

@@ -1,6 +1,5 @@
 """A report's tables as text."""
 
-import re
 import shutil
 import sys
 
@@ -9,14 +8,13 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from recsys.progress import CONTROL, unfiltered
 from recsys.report.document import Report, Table
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def _plain(text: str) -> Text:
     """Users' text stays text: no markup, and no escape sequence reaches the terminal."""
-    return Text(_CONTROL.sub(" ", text))
+    return Text(CONTROL.sub(" ", text).replace("\n", " ").replace("\t", " "))
 
 
 def show(table: Table) -> None:
@@ -26,7 +24,9 @@ def show(table: Table) -> None:
     for row in table.rows:
         grid.add_row(*map(_plain, row))
     # A log file has no right-hand edge, so rows are not wrapped there.
-    console = Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 400)
+    console = Console(
+        file=unfiltered(sys.stdout), width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 400
+    )
     console.print()
     if table.title:
         console.print(_plain(table.title), style="bold")

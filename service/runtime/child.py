@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from recsys.errors import FaircdaError, InputError
-from recsys.progress import log, start_logging
+from recsys.progress import filtered_output, log, start_logging
 
 STOP_SECONDS = 20
 MIN_PAUSE, MAX_PAUSE = 0.1, 10
@@ -85,7 +85,8 @@ def run_child(work: Callable[..., None]) -> None:
     """Call `work` with the supervisor's arguments and `restarted`. It must stop on SIGTERM."""
     # Ctrl-C reaches the whole process group. The supervisor passes it on as SIGTERM, in the right order.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    start_logging()
+    with filtered_output():
+        start_logging()  # The log keeps the filtered stream.
     arguments = json.loads(sys.stdin.readline())
     threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     try:

@@ -26,7 +26,7 @@ from service.telemetry import Telemetry
 
 READ_WAIT = 0.25
 """Seconds that requests wait for a read. After that none waits until the store answers again."""
-POLL_SECONDS, PURGE_SECONDS = 0.1, 5
+POLL_SECONDS, PURGE_SECONDS, PROBE_SECONDS = 0.1, 5, 5
 FOLDED_TOGETHER = 32
 """At most so many users' scores of every item are in memory at once."""
 
@@ -86,6 +86,9 @@ class WorkerState:
             _repeat(step, POLL_SECONDS) for step in (self._request_read, self._load_plan, self._load_release)
         ]
         loops = [self._follow(), _repeat(self._purge, PURGE_SECONDS), *polls]
+        if self.store.shared:
+            # Only a write shows that Redis has failed over, and that reads still go to the old primary.
+            loops.append(_repeat(self.store_works, PROBE_SECONDS))
         self._tasks = [asyncio.create_task(one) for one in loops]
 
     async def close(self) -> None:
@@ -237,7 +240,7 @@ def _finish(waiting: asyncio.Future[None] | None) -> None:
         waiting.set_result(None)
 
 
-async def _repeat(step: Callable[[], Awaitable[None]], seconds: float) -> None:
+async def _repeat(step: Callable[[], Awaitable[object]], seconds: float) -> None:
     logged = None
     while True:
         await asyncio.sleep(seconds)

@@ -81,11 +81,11 @@ def test_each_alert_fires_on_its_fault_and_not_before():
     assert set(alerts) == set(re.findall(r'ALERTS\{alertname="(\w+)"', cases.read_text()))
 
 
-@pytest.mark.parametrize(("now", "wait"), [("02:00:00", 1800), ("02:30:00", 86_400), ("09:08:00", 62_520)])
-def test_the_nightly_loop_sleeps_until_its_hour_and_outlives_a_failure(tmp_path, now, wait):
+def nightly(tmp_path, now, faircda, sleeps):
+    """The words that the loop passes to `faircda` and to `sleep`, until that many sleeps have ended."""
     fakes = {
-        "faircda": 'echo "$@"; exit 4',
-        "sleep": f'echo "$@"; [ ! -f {tmp_path}/slept ] && touch {tmp_path}/slept',
+        "faircda": f'echo "$@"; {faircda}',
+        "sleep": f'echo "$@"; echo >> {tmp_path}/slept; [ $(wc -l < {tmp_path}/slept) -le {sleeps} ]',
         "date": f'[ "$1" = +%s ] && set -- -u -d "2030-05-05 {now}" +%s; exec {shutil.which("date")} "$@"',
     }
     for name, body in fakes.items():
@@ -96,4 +96,17 @@ def test_the_nightly_loop_sleeps_until_its_hour_and_outlives_a_failure(tmp_path,
         "FAIRCDA_HOME": str(tmp_path),
         "RETRAIN_AT": "02:30",
     }
-    assert run("sh", "docker/nightly.sh", env=variables).stdout.split() == ["retrain", str(wait)] * 2
+    return run("sh", "docker/nightly.sh", env=variables).stdout.split()
+
+
+@pytest.mark.parametrize(("now", "wait"), [("02:00:00", 1800), ("02:30:00", 86_400), ("09:08:00", 62_520)])
+def test_the_nightly_loop_sleeps_until_its_hour_and_outlives_a_failure(tmp_path, now, wait):
+    (tmp_path / "releases").mkdir()
+    (tmp_path / "releases" / "live.json").touch()
+    assert nightly(tmp_path, now, "exit 4", sleeps=1) == [str(wait), "retrain", str(wait)]
+
+
+def test_a_first_retrain_that_fails_is_tried_again_within_minutes(tmp_path):
+    third_works = f"[ $(cat {tmp_path}/slept | wc -l) -ge 2 ]"
+    words = nightly(tmp_path, "02:00:00", third_works, sleeps=2)
+    assert words == ["retrain", "60", "retrain", "120", "retrain", "1800"]

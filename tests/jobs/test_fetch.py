@@ -1,20 +1,37 @@
 """`faircda fetch` against a local mock of GroupLens and Wikidata."""
 
 import hashlib
-import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qs
 
+import pyoxigraph
 import pytest
 
 from jobs.cli import main
 from jobs.fetching import web, wikidata
 from tests.data.editions import LAYOUTS, write_edition
 
-COMPANIES = {"tt0000011": ["Aardvark", "Zenith, Inc."], "tt0000022": ["Zenith, Inc."]}
+# A real SPARQL 1.1 engine, with no extension and no prefix of Wikidata's.
+WIKIDATA = pyoxigraph.Store()
+WIKIDATA.load(
+    """
+    @prefix wd: <http://www.wikidata.org/entity/> . @prefix wdt: <http://www.wikidata.org/prop/direct/> .
+    @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+    wd:Q11 wdt:P345 "tt0000011"; wdt:P272 wd:Q1, wd:Q2 .
+    wd:Q22 wdt:P345 "tt0000022"; wdt:P272 wd:Q2 .
+    wd:Q33 wdt:P345 "tt10000033"; wdt:P272 <http://www.wikidata.org/.well-known/genid/unknown>, [] .
+    wd:Q44 wdt:P345 "tt44"; wdt:P272 wd:Q3 .
+    wd:Q55 wdt:P345 "tt55"; wdt:P272 wd:Q4 .
+    wd:Q1 rdfs:label "Aardvark"@en .
+    wd:Q2 rdfs:label "Zenit"@de, "Zenith, Inc."@en, "Zenith"@mul .
+    wd:Q3 rdfs:label "Gaumont"@mul .
+    wd:Q4 rdfs:label "Ufa"@de .
+    """,
+    pyoxigraph.RdfFormat.TURTLE,
+)
 PRODUCERS = 'item_id,supplier\n"1","Zenith, Inc."\n"2","Zenith, Inc."\n"3",""\n'
 
 
@@ -25,12 +42,10 @@ class Services(BaseHTTPRequestHandler):
 
     def do_POST(self):
         query = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["query"][0]
-        self.server.queries.append((self.headers["User-Agent"], asked := re.findall(r'"(tt\d+)"', query)))
+        self.server.queries.append((self.headers["User-Agent"], re.findall(r'"(tt\d+)"', query)))
         if self.server.faults:
             return self.answer(*self.server.faults.pop(0))
-        found = [(one, name) for one in asked for name in COMPANIES.get(one, [])]
-        rows = [{"imdb": {"value": one}, "companyLabel": {"value": name}} for one, name in found]
-        return self.answer(200, json.dumps({"results": {"bindings": rows}}).encode())
+        return self.answer(200, WIKIDATA.query(query).serialize(format=pyoxigraph.QueryResultsFormat.JSON))
 
     def answer(self, status, body, headers=None):
         self.send_response(status)
@@ -99,8 +114,21 @@ def test_a_second_run_downloads_nothing_and_replaces_nothing(mock, capsys):
     assert (mock.seen.count("/ml-latest-small.zip"), len(mock.queries)) == (1, 1)
     (mock.into / "ml-latest-small.zip").write_text("mine")
     assert mock.fetch("ml-latest-small") == 1
-    assert "differs from the published edition" in capsys.readouterr().err
+    assert "is damaged, or is no zip" in capsys.readouterr().err
     assert (mock.into / "ml-latest-small.zip").read_text() == "mine"
+
+
+def test_a_zip_that_is_already_there_needs_no_answer_from_grouplens(mock):
+    mock.into.mkdir()
+    (mock.into / "ml-latest-small.zip").write_bytes(mock.files["/ml-latest-small.zip"])
+    assert (mock.fetch("ml-latest-small"), mock.seen) == (0, [])
+    assert (mock.into / "ml-latest-small-producers.csv").read_text() == PRODUCERS
+
+
+def test_a_company_without_an_english_name_takes_its_common_one_or_its_id(mock):
+    with web.open_client(None) as client:
+        found = wikidata.producers(client, f"http://127.0.0.1:{mock.server_port}", ["tt44", "tt55"])
+    assert found == {"tt44": "Gaumont", "tt55": "Q4"}
 
 
 def test_a_download_that_fails_its_checksum_is_not_kept(mock, capsys):
