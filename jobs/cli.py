@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from recsys.errors import FaircdaError, InputError
+from recsys.progress import CONTROL, filtered_output, start_logging
 
 COMMANDS = {
     "demo": "simulate a marketplace, train on it, and serve it under traffic",
@@ -38,12 +39,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _dispatch(command, rest)
     except FaircdaError as error:
-        print(error, file=sys.stderr)
+        print(CONTROL.sub(" ", str(error)), file=sys.stderr)
         return error.exit_code
     except BrokenPipeError:
         return 141
     except OSError as error:
-        print(f"{error.filename or 'faircda ' + command}: {error.strerror or error}.", file=sys.stderr)
+        message = f"{error.filename or 'faircda ' + command}: {error.strerror or error}."
+        print(CONTROL.sub(" ", message), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -61,12 +63,12 @@ def _dispatch(command: str, arguments: list[str]) -> None:
     elif command in COMMANDS:
         _collect_less()
         from jobs.options import read_options
-        from recsys.progress import start_logging
 
         module = _module(command)
         options = read_options(module.Options, command, arguments, all_keys)
-        start_logging()
-        module.run(options)
+        with filtered_output():
+            start_logging()
+            module.run(options)
     else:
         raise InputError(f"faircda: no command {command!r}. See `faircda --help`.")
 

@@ -40,6 +40,8 @@ def test_an_install_runs_the_demo(source, tmp_path, monkeypatch):
         "-m",
         "pip",
         "install",
+        "--constraint",
+        ROOT / "constraints.txt",
         "--no-deps",
         "--no-build-isolation",
         "--ignore-installed",

@@ -1,11 +1,13 @@
 """Failovers, slow links, full disks and other writers."""
 
 import asyncio
+import re
 import resource
 import socket
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -152,3 +154,25 @@ def test_ready_says_that_a_store_which_takes_no_writes_is_down(serve, home):
     worker.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     eventually(lambda: store() == "up")
     assert post(server, "u0", "i1") == 202
+
+
+def test_the_acl_in_the_manual_allows_every_call(redis_server, caplog):
+    manual = (Path(__file__).parents[3] / "docs" / "operations.md").read_text(encoding="utf-8")
+    redis_server.client.execute_command(*re.search(r"^ACL SETUSER .*", manual, re.M)[0].split())
+    redis_server.client.config_set("save", "3600 1")
+
+    async def tail(store):
+        pages = await store.tail({"a": None})
+        await store.end_tail()
+        return pages
+
+    with RedisStore(f"redis://faircda:PASSWORD@127.0.0.1:{redis_server.port}/1") as store:
+        store.check()
+        first, last = store.append("a", b"1"), store.append("a", b"2")
+        store.trim("a", first)
+        assert store.put_if("b", b"", None)
+        store.probe()
+        store.delete("b")
+        store.scrub()
+        assert (asyncio.run(tail(store))["a"].cursor, store.keys("b")) == (last, [])
+    assert "Forgotten ids stay" not in caplog.text
