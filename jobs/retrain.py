@@ -31,7 +31,8 @@ def retrain(options: RetrainOptions, *, simulated: bool = False) -> Release:
 def _retrain(options: RetrainOptions, registry: Registry, simulated: bool) -> Release:
     live, state = next(registry.good(extras=True), None), serving_state.read_serving_state(options)
     freeze = binding(follow(options.home, state.plan), options)
-    dataset, cursor = _read(options, freeze, state)
+    feedback = serving_state.feedback(options)
+    dataset = read_log(options, freeze, state, feedback)
     budgets, config = budgets_for(options, freeze), backbone_config_for(options, dataset, live, freeze)
 
     # Only now, so that bad input is refused before torch has loaded.
@@ -39,7 +40,7 @@ def _retrain(options: RetrainOptions, registry: Registry, simulated: bool) -> Re
     from recsys.publishing import publish_locked
 
     result = run_pipeline(dataset, options, budgets.get(FAIR), config, live)
-    manifest = result.release.manifest.model_copy(update={"cursor": cursor, "simulated": simulated})
+    manifest = result.release.manifest.model_copy(update={"cursor": feedback.cursor, "simulated": simulated})
     result = replace(result, release=replace(result.release, manifest=manifest))
     if manifest.metrics:
         terminal.show(arms_table(manifest))
@@ -62,17 +63,19 @@ def _retrain(options: RetrainOptions, registry: Registry, simulated: bool) -> Re
     return result.release
 
 
-def _read(
-    options: RetrainOptions, freeze: Freeze | None, state: serving_state.ServingState
-) -> tuple[Dataset, str | None]:
-    """The files, with what the service has learnt since, and the cursor that its feedback reaches."""
+def read_log(
+    options: RetrainOptions,
+    freeze: Freeze | None,
+    state: serving_state.ServingState,
+    feedback: serving_state.Feedback,
+) -> Dataset:
+    """The files, with what the service has learnt since."""
     if not (options.items or options.items_query or options.baseline_only):
         raise InputError(
-            "faircda retrain needs to know each item's supplier. Pass --items FILE, a table with item_id and "
+            "Training needs to know each item's supplier. Pass --items FILE, a table with item_id and "
             "supplier, or --baseline-only to train without a fair arm."
         )
     with stage("Read the log"):
-        feedback = serving_state.feedback(options)
         dataset = read_dataset(
             options,
             feedback=feedback.events,
@@ -87,7 +90,7 @@ def _read(
             f"{options.items or '--items-query'}: the suppliers make fewer than two groups, and fairness "
             "needs two. Check the supplier column, or pass --baseline-only."
         )
-    return dataset, feedback.cursor
+    return dataset
 
 
 def _note_unused(table: Table) -> None:

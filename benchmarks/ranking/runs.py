@@ -68,8 +68,10 @@ def ours(split: Path, scratch: Path, scorer: Path) -> Figures:
 def peer(name: str, split: Path, scratch: Path, scorer: Path) -> Figures:
     lists, epochs = scratch / "lists.csv", LENSKIT_EPOCHS.get(split.name, 0)
     script = Path(__file__).with_name("peers.py")
-    figures = _last_json(_output([_peers_python(), script, name, split / "train.csv.gz", lists, epochs]))
-    return figures | (_last_json(_output([sys.executable, scorer, split, lists])) if lists.exists() else {})
+    figures = _last_json(
+        output([peers_python("lenskit", PEER_PACKAGES), script, name, split / "train.csv.gz", lists, epochs])
+    )
+    return figures | (_last_json(output([sys.executable, scorer, split, lists])) if lists.exists() else {})
 
 
 def _without_newest(log: Path) -> pd.DataFrame:
@@ -83,11 +85,11 @@ def _without_newest(log: Path) -> pd.DataFrame:
 
 def _arm_figures(home: Path, arm: str, split: Path, scorer: Path, *, pairs: bool) -> Figures:
     files = [home / "lists.csv"]
-    _output([*FAIRCDA, "export", "--home", home, "--arm", arm, "--k", 20, "--out", files[0]])
+    output([*FAIRCDA, "export", "--home", home, "--arm", arm, "--k", 20, "--out", files[0]])
     if pairs:
         files.append(home / "scores.csv")
-        _output([*FAIRCDA, "score", split / "pairs.csv.gz", "--home", home, "--arm", arm, "--out", files[1]])
-    return _last_json(_output([sys.executable, scorer, split, *files]))
+        output([*FAIRCDA, "score", split / "pairs.csv.gz", "--home", home, "--arm", arm, "--out", files[1]])
+    return _last_json(output([sys.executable, scorer, split, *files]))
 
 
 def measured(command: list[object]) -> Figures:
@@ -95,7 +97,7 @@ def measured(command: list[object]) -> Figures:
     start = time.perf_counter()
     # A child's peak starts from its parent's size, so a bare interpreter stands in between.
     peak = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stderr=sys.stdout); "
-    text = _output([sys.executable, "-c", peak + "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)", *command])
+    text = output([sys.executable, "-c", peak + "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)", *command])
     return {
         "seconds": time.perf_counter() - start,
         "gigabytes": int(text.split()[-1]) * 1024 / 1e9,
@@ -105,19 +107,21 @@ def measured(command: list[object]) -> Figures:
     }
 
 
-def _peers_python() -> Path:
-    """An environment on top of ours, so that the peers run on the same torch."""
-    environment = Path(os.environ.get("FAIRCDA_PEERS") or Path(tempfile.gettempdir()) / "faircda-peers")
+def peers_python(name: str, wanted: Iterable[str]) -> Path:
+    """An environment for the package `name`, on top of ours so that it runs on the same torch."""
+    environment = (
+        Path(os.environ.get("FAIRCDA_PEERS") or Path(tempfile.gettempdir()) / "faircda-peers") / name
+    )
     python = environment / "bin" / "python"
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
-    if not (packages / "lenskit").exists():
-        _output([sys.executable, "-m", "venv", environment])
+    if not (packages / name).exists():
+        output([sys.executable, "-m", "venv", environment])
         (packages / "faircda.pth").write_text(sysconfig.get_path("purelib"), encoding="utf-8")
-        _output([python, "-m", "pip", "install", *PEER_PACKAGES])
+        output([python, "-m", "pip", "install", *wanted])
     return python
 
 
-def _output(command: list[object]) -> str:
+def output(command: list[object]) -> str:
     words = list(map(str, command))
     done = subprocess.run(words, capture_output=True, text=True, check=False)
     if done.returncode:
