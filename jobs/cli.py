@@ -16,6 +16,7 @@ COMMANDS = {
     "check": "show what retrain would read, and the supplier groups",
     "fetch": "download MovieLens and build its producers file",
     "retrain": "train the baseline and the fair arm, and publish a release",
+    "backtest": "replay the log's last days, with a retrain each night",
     "releases": "list the kept releases",
     "rollback": "make an earlier release live, and hold it there",
     "export": "write each user's top items",
