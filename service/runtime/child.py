@@ -31,6 +31,7 @@ class Child:
         self._name, self._arguments, self._popen_options = name, arguments, popen_options
         self._essential = essential
         self._pause = 0.0
+        self._restart_at: float | None = None
         self._start(restarted=False)
 
     def await_ready(self) -> None:
@@ -69,7 +70,7 @@ class Child:
 
     def _start(self, *, restarted: bool) -> None:
         self._started = time.monotonic()
-        self._restart_at: float | None = None
+        self._restart_at = None
         self._process: subprocess.Popen[str] = subprocess.Popen(
             # -P keeps a folder named `service` in the current directory from shadowing this package.
             [sys.executable, "-P", "-m", f"service.runtime.{self._name}"],

@@ -85,7 +85,7 @@ class LimitedConnection(HttpToolsProtocol):
         if has_asked and not is_answering and not self.transport.is_closing():
             response = failure(status, detail, {"Connection": "close"})
             headers = b"".join(b"%b: %b\r\n" % header for header in response.raw_headers)
-            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], headers, response.body))
+            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], headers, bytes(response.body)))
         self.transport.close()
 
 

@@ -36,7 +36,7 @@ class _SlicingPacker(HiredisRespSerializer):
     """A socket's timeout covers a whole send. In slices, a large value fails only if it stops moving."""
 
     def pack(self, *arguments: Any) -> list[memoryview]:
-        parts = map(memoryview, super().pack(*arguments))
+        parts = [memoryview(part) for part in super().pack(*arguments)]
         return [part[at : at + _SEND_BYTES] for part in parts for at in range(0, len(part), _SEND_BYTES)]
 
 
