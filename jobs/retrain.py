@@ -32,7 +32,7 @@ def _retrain(options: RetrainOptions, registry: Registry, simulated: bool) -> Re
     live, state = next(registry.good(extras=True), None), serving_state.read_serving_state(options)
     freeze = binding(follow(options.home, state.plan), options)
     feedback = serving_state.feedback(options)
-    dataset = read_log(options, freeze, state, feedback)
+    dataset = read_log(options, freeze, state.after(live.catalogue) if live else state, feedback)
     budgets, config = budgets_for(options, freeze), backbone_config_for(options, dataset, live, freeze)
 
     # Only now, so that bad input is refused before torch has loaded.

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
+from recsys.data.catalogue import ADDED, Catalogue
 from recsys.release.manifest import Manifest
 from recsys.release.registry import Registry
 from recsys.served_home import has_served
@@ -31,6 +32,14 @@ class ServingState:
     forgotten: Callable[[str], bool] | None = None
     """None when nobody is."""
     plan: Plan = field(default_factory=Plan)
+
+    def after(self, live: Catalogue) -> Self:
+        """For the next release. An added item that the items file hid stays hidden if its row goes."""
+        changes = dict(self.item_changes)
+        for item_id, change in self.item_changes.items():
+            if change.get(ADDED) and (row := live.ids.index(item_id)) is not None and not live.on_sale[row]:
+                changes[item_id] = change | {ADDED: False}
+        return replace(self, item_changes=changes)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ import re
 
 import pytest
 
+from recsys.data.catalogue import ADDED
 from recsys.data.items import Item, changed
 from service.records import CHANGES
-from service.serving_state import read_serving_state
+from service.serving_state import ServingState, read_serving_state
 from service.settings import StoreSettings
 from tests.service.calls import logged
+from tests.service.planted import planted_release
 
 JSON = {"Content-Type": "application/json"}
 
@@ -78,3 +80,10 @@ def test_the_items_file_can_hide_an_item_that_a_put_added(keyed):
     files = [{}, {"added": Item()}, {"added": Item(hidden=True)}]
     assert [changed(items, edits)["added"].hidden for items in files] == [False, False, True]
     keyed.client.put("/items/added", json={"hidden": True})
+
+
+def test_an_added_item_that_the_file_hid_does_not_return_when_its_row_is_deleted():
+    catalogue, state = planted_release().catalogue, ServingState({one: {ADDED: True} for one in ("i1", "i2")})
+    catalogue.on_sale[catalogue.ids.index("i1")] = False
+    items = changed({}, state.after(catalogue).item_changes)
+    assert (items["i1"].hidden, items["i2"].hidden) == (True, False)
