@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The fair arm's gap on held-out events is over its budget. Read the release's report.
+      - alert: BudgetMissed
+        expr: max by (arm, limit) (faircda_offline_limit_missed) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The arm {{ $labels.arm }} misses {{ $labels.limit }} by more than noise. Read the release's report.
 
   - name: experiment
     rules:
@@ -36,11 +42,25 @@ groups:
         annotations:
           summary: The arms' shares of users are not those of the design, so the verdict is invalid.
       - alert: HarmfulArm
-        expr: max by (experiment) (faircda_verdict{verdict="harmful"} * ignoring (verdict) faircda_experiment_running) == 1
+        expr: >
+          max by (experiment, arm) (faircda_arm_verdict{verdict="harmful"}) == 1
+          and on (experiment) faircda_experiment_running == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The fair arm is proven to cost more than the margin, or to be less fair. Consider stopping.
+          summary: The arm {{ $labels.arm }} is proven to cost more than the margin, or to be less fair. Consider stopping.
+      - alert: IdenticalArms
+        expr: max by (experiment, arm) (faircda_arm_identical) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The live release serves {{ $labels.arm }} as it serves the control, so the test measures nothing. Read the release's report, or roll back.
+      - alert: MissingArm
+        expr: max by (experiment, arm) (faircda_arm_missing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The live release has no arm {{ $labels.arm }}, so nobody is counted. Retrain with it, or roll back.
       - alert: UnmatchedClicks
         expr: >
           sum(max by (experiment) (increase(faircda_matched_clicks_total[1h])))

@@ -1,140 +1,123 @@
-"""One arm's figures, from an experiment's stats."""
+"""One arm's exact counts, from an experiment's stats."""
 
-from itertools import combinations, product
+import time
 
 import numpy as np
 
-from recsys.arrays import Floats
 from recsys.data.catalogue import UNKNOWN
 from recsys.metrics.gaps import Cells
 from recsys.metrics.ranking import position_weights
-from service.experiment.intervals import Estimate, Moments
-from service.experiment.report import ArmMetrics, Cell, GroupMetrics, Point
+from service.experiment.report import ArmMetrics, Cell, GroupMetrics, Point, ShelfMetrics, Timeline
 from service.experiment.stats import (
-    CLICKED,
+    ARM,
     ENROLMENTS,
-    FIXED,
-    PER_GROUP,
-    SERVED,
-    SHOWN,
-    WEIGHT_UNIT,
+    MAX_BUCKETS,
+    MONEY_UNIT,
+    PINNED,
+    REVENUE,
+    STEPS,
+    UNDEREXPOSED,
     ExperimentStats,
+    merged,
 )
+
+CLOCK_ERROR = 3600
+"""Seconds by which a list's time may be before the experiment or after the present."""
 
 
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-class ArmCounts:
-    def __init__(self, stats: ExperimentStats, arm: int) -> None:
-        self._stats, self._arm = stats, arm
-        # A fixed order, since the stored order depends on which list came first.
-        self._groups = sorted(stats.groups, key=lambda name: (name == UNKNOWN, name != stats.majority, name))
-        self._known = [name for name in self._groups if name != UNKNOWN]
-        self._index = [stats.groups.index(name) for name in self._groups]
-        columns = [FIXED + PER_GROUP * group + column for group in self._index for column in range(PER_GROUP)]
-        order = [SERVED, ENROLMENTS, *columns]
-        self._moments = Moments(stats.products[arm][np.ix_(order, order)])
-        self._unit = np.eye(stats.width)
-        self.figures = self._figures()
+def known_groups(stats: ExperimentStats) -> list[str]:
+    """The groups of suppliers, the majority first. The stats' own order depends on which list came first."""
+    return sorted(set(stats.groups) - {UNKNOWN, PINNED}, key=lambda name: (name != stats.majority, name))
 
-    def ctr(self) -> Estimate | None:
-        return self._moments.ratio(self._sum(CLICKED, self._groups), self._sum(SHOWN, self._groups))
 
-    def enrolments(self) -> Estimate | None:
-        return self._moments.ratio(self._unit[ENROLMENTS], self._unit[SERVED])
-
-    def minority_exposure(self) -> Estimate | None:
-        return self._moments.ratio(self._sum(SHOWN, self._minority), self._sum(SHOWN, self._known))
-
-    def delta_eo(self) -> Estimate | None:
-        """Δ_EO is the largest of several signed sums. The variance is that of the noisiest of them."""
-        if self.figures.delta_eo is None:
-            return None
-        cells = {}
-        for name in self._known:
-            shown, weight, clicked, clicked_weight = (self._sum(one, [name]) for one in range(PER_GROUP))
-            cells[name] = [
-                self._moments.gradient((weight - clicked_weight) / WEIGHT_UNIT, shown - clicked),
-                self._moments.gradient(clicked_weight / WEIGHT_UNIT, clicked),
-            ]
-        sums = (
-            cells[a][0] - cells[b][0] + sign * (cells[a][1] - cells[b][1])
-            for (a, b), sign in product(combinations(self._known, 2), (1, -1))
+def arm_metrics(stats: ExperimentStats, arm: int) -> ArmMetrics:
+    known = known_groups(stats)
+    names = [*known, *(name for name in (UNKNOWN, PINNED) if name in stats.groups)]
+    cells = stats.cells[arm][[stats.groups.index(name) for name in names]]
+    by_position = position_weights(cells.shape[1])
+    counts, weights = cells.sum(axis=1), (by_position @ cells)[:, 0]
+    impressions, clicks = counts.sum(axis=0).tolist()
+    ranked = np.array([name != PINNED for name in names], bool)
+    groups = {
+        name: GroupMetrics(
+            impressions=shown,
+            clicks=clicked,
+            ctr=share(clicked, shown),
+            exposure=None if name == PINNED else share(shown, counts[ranked, 0].sum()),
+            weighted_exposure=None if name == PINNED else share(weight, weights[ranked].sum()),
         )
-        return Estimate(self.figures.delta_eo, max(map(self._moments.variance, sums)))
-
-    @property
-    def signed_sums(self) -> int:
-        """How many there are behind Δ_EO: four for each pair of groups."""
-        return 2 * len(self._known) * (len(self._known) - 1)
-
-    def timeline(self) -> list[Point]:
-        rows = (
-            (start, *counts[self._arm].tolist()) for start, counts in sorted(self._stats.timeline.items())
-        )
-        return [
-            Point(
-                time=start,
-                impressions=shown,
-                clicks=clicks,
-                ctr=share(clicks, shown),
-                minority_exposure=share(minority, known),
+        for name, (shown, clicked), weight in zip(names, counts.tolist(), weights, strict=True)
+    }
+    # From (shown, clicked) to (not clicked, clicked), for the groups that take part in a gap.
+    labelled = cells[: len(known)] @ np.array([[1, 0], [-1, 1]])
+    gaps = Cells(*(by_position**power @ labelled for power in range(3)))
+    users, enrolments, revenue = (stats.sales.total(arm, one) for one in (ARM, ENROLMENTS, REVENUE))
+    of_known = sum(groups[name].impressions for name in known)
+    of_minority = sum(groups[name].impressions for name in known if name != stats.majority)
+    underexposed = stats.traffic.total(arm, UNDEREXPOSED)
+    return ArmMetrics(
+        users=users,
+        impressions=impressions,
+        clicks=clicks,
+        ctr=share(clicks, impressions),
+        enrolments=enrolments,
+        enrolments_per_user=share(enrolments, users),
+        revenue=revenue / MONEY_UNIT,
+        revenue_per_user=share(revenue / MONEY_UNIT, users),
+        minority_exposure=share(of_minority, of_known),
+        underexposed_exposure=share(underexposed, of_known) if users and stats.demand[0] else None,
+        suppliers_reached=int(stats.suppliers[arm]),
+        delta_eo=gaps.gap(),
+        cells=[
+            Cell(
+                group=known[group],
+                clicked=bool(label),
+                impressions=int(count),
+                mean_weight=share(gaps.total.item(group, label), float(count)),
             )
-            for start, shown, clicks, known, minority in rows
-        ]
+            for (group, label), count in np.ndenumerate(gaps.count)
+        ],
+        groups=groups,
+        shelves=_shelves(stats, arm),
+    )
 
-    @property
-    def _minority(self) -> list[str]:
-        return [name for name in self._known if name != self._stats.majority]
 
-    def _sum(self, column: int, groups: list[str]) -> Floats:
-        """The linear form that adds one column of a user's vector over these groups."""
-        form = np.zeros(self._stats.width)
-        form[[FIXED + PER_GROUP * self._groups.index(one) + column for one in groups]] = 1
-        return form
-
-    def _figures(self) -> ArmMetrics:
-        cells = self._stats.cells[self._arm][self._index]
-        by_position = position_weights(cells.shape[1])
-        counts, weights = cells.sum(axis=1), by_position @ cells
-        impressions, clicks = counts.sum(axis=0).tolist()
-        groups = {
-            name: GroupMetrics(
-                impressions=shown,
-                clicks=clicked,
-                ctr=share(clicked, shown),
-                exposure=share(shown, impressions),
-                weighted_exposure=share(weight, weights[:, 0].sum()),
-            )
-            for name, (shown, clicked), weight in zip(
-                self._groups, counts.tolist(), weights[:, 0], strict=True
-            )
-        }
-        # From (shown, clicked) to (not clicked, clicked), for the groups that take part in a gap.
-        labelled = cells[: len(self._known)] @ np.array([[1, 0], [-1, 1]])
-        gaps = Cells(*(by_position**power @ labelled for power in range(3)))
-        users, enrolments = self._stats.products[self._arm, SERVED, :FIXED]
-        minority, known = (sum(groups[n].impressions for n in one) for one in (self._minority, self._known))
-        return ArmMetrics(
-            users=users,
-            impressions=impressions,
+def _shelves(stats: ExperimentStats, arm: int) -> dict[str, ShelfMetrics]:
+    rows = sorted(zip(stats.shelves, stats.by_shelf[arm].tolist(), strict=True))
+    return {
+        name: ShelfMetrics(
+            lists=lists,
+            impressions=shown,
             clicks=clicks,
-            ctr=share(clicks, impressions),
-            enrolments=enrolments,
-            enrolments_per_user=share(enrolments, users),
+            ctr=share(clicks, shown),
             minority_exposure=share(minority, known),
-            suppliers_reached=int(self._stats.suppliers[self._arm]),
-            delta_eo=gaps.gap(),
-            cells=[
-                Cell(
-                    group=self._known[group],
-                    clicked=bool(label),
-                    impressions=int(count),
-                    mean_weight=share(gaps.total.item(group, label), float(count)),
-                )
-                for (group, label), count in np.ndenumerate(gaps.count)
-            ],
-            groups=groups,
+            enrolments=enrolments,
+            revenue=revenue / MONEY_UNIT,
         )
+        for name, (shown, clicks, known, minority, lists, enrolments, revenue) in rows
+    }
+
+
+def timeline(stats: ExperimentStats, arms: dict[str, int], since: float) -> tuple[Timeline, float]:
+    """With the seconds from the first list to the last. It leaves out the times of a clock that was wrong."""
+    since, until = since - CLOCK_ERROR - stats.step, time.time() + CLOCK_ERROR
+    buckets = {start: counts for start, counts in stats.timeline.items() if since < start < until}
+    seconds = 0.0
+    if buckets and stats.first is not None and stats.last is not None:
+        seconds = min(stats.last, max(buckets) + stats.step) - max(stats.first, min(buckets))
+    step = max(next((one for one in STEPS if seconds < one * MAX_BUCKETS), STEPS[-1]), stats.step)
+    buckets = merged(buckets, step)
+    points = {
+        name: [_point(start, *counts[arm].tolist()) for start, counts in buckets.items()]
+        for name, arm in arms.items()
+    }
+    return Timeline(step_seconds=step, arms=points), seconds
+
+
+def _point(start: int, shown: int, clicks: int, known: int, minority: int) -> Point:
+    ctr, exposure = share(clicks, shown), share(minority, known)
+    return Point(time=start, impressions=shown, clicks=clicks, ctr=ctr, minority_exposure=exposure)

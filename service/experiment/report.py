@@ -1,10 +1,16 @@
-"""What /experiment answers. A figure that is undefined is null, never zero."""
+"""What /experiment answers. A metric that is undefined is null, never zero.
 
-from typing import Literal
+The field names are also the keys of the stored snapshot, so a new field needs a default.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from service.experiment.plan import ARMS, DecidingFigure
 
 Verdict = Literal["too_early", "ship", "harmful", "inconclusive", "invalid"]
+Fairness = Literal["fairer", "less_fair", "unproven"]
 
 
 class ReportModel(BaseModel):
@@ -26,29 +32,48 @@ class GroupMetrics(ReportModel):
     clicks: int
     ctr: float | None
     exposure: float | None
-    """This group's share of the arm's impressions."""
+    """This group's share of the arm's impressions, without those of pinned items."""
     weighted_exposure: float | None
     """The same, with each impression weighted by its position."""
 
 
+class ShelfMetrics(ReportModel):
+    lists: int
+    impressions: int
+    clicks: int
+    ctr: float | None
+    minority_exposure: float | None
+    enrolments: int
+    """Those that named a list of this shelf in their `request_id`."""
+    revenue: float
+
+
 class ArmMetrics(ReportModel):
+    """Exact counts, in which every user has their full weight."""
+
     users: int
     impressions: int
     clicks: int
     ctr: float | None
     enrolments: int
     enrolments_per_user: float | None
+    revenue: float = 0
+    """The sum of the enrolments' values."""
+    revenue_per_user: float | None = None
     minority_exposure: float | None
     """Of the impressions with a known supplier, the share of every group but the largest suppliers'."""
+    underexposed_exposure: float | None = None
+    """The same for the suppliers who get under half their share of demand in the release's baseline."""
     suppliers_reached: int
     delta_eo: float | None
     """Online Δ_EO: position weight as the score and the click as the label, among items that were shown."""
     cells: list[Cell]
     groups: dict[str, GroupMetrics]
+    shelves: dict[str, ShelfMetrics] = Field(default_factory=dict)
 
 
 class Interval(ReportModel):
-    """fair_cda against baseline: 95%, valid at every look. It has no bounds until there is enough data."""
+    """An arm against the control: 95%, valid at every look. It has no bounds until there is enough data."""
 
     estimate: float | None = None
     low: float | None = None
@@ -60,14 +85,36 @@ class Interval(ReportModel):
     def below(self, line: float) -> bool:
         return self.high is not None and self.high < line
 
+    def likely_below(self, line: float) -> bool:
+        """Whether there is enough data for an interval, and the estimate is below the line."""
+        return self.low is not None and self.estimate is not None and self.estimate < line
+
+
+class ArmShare(ReportModel):
+    expected: float
+    observed: float | None
+
 
 class SampleRatio(ReportModel):
-    """The fair arm's share of the users."""
+    """The leading arm's share of the users, and a test of all the arms' shares."""
 
     expected: float | None = None
     observed: float | None = None
     p_value: float | None = None
     mismatch: bool = False
+    arms: dict[str, ArmShare] = Field(default_factory=dict)
+
+
+class Outliers(ReportModel):
+    """The users of one arm who are over a limit. In the intervals, each counts as one at the limit."""
+
+    arm: str
+    count: Literal["impressions", "clicks", "enrolments", "revenue"]
+    limit: float
+    users: int
+    total: float
+    largest: float
+    """About the most that one of them has."""
 
 
 class Clicks(ReportModel):
@@ -104,34 +151,76 @@ class Timeline(ReportModel):
 class Design(ReportModel):
     started: float
     stopped: float | None
-    weights: tuple[float, float]
-    """Of baseline and fair_cda."""
+    arms: tuple[str, ...] = ARMS
+    """The first is the control."""
+    weights: tuple[float, ...]
     coverage: float
     margin: float
     planned_users: int
+    decide_on: DecidingFigure = "ctr"
 
 
-class Report(ReportModel):
-    experiment: str | None
+class Comparison(ReportModel):
+    """One arm against the control."""
+
     verdict: Verdict = "too_early"
     summary: str = ""
+    fairness: Fairness = "unproven"
+    ctr_lift: Interval = Field(default_factory=Interval)
+    """Relative: −0.02 is a CTR 2% below the control's."""
+    enrolment_lift: Interval = Field(default_factory=Interval)
+    revenue_lift: Interval = Field(default_factory=Interval)
+    minority_exposure_change: Interval = Field(default_factory=Interval)
+    """A difference of shares."""
+    demand_gap_change: Interval = Field(default_factory=Interval)
+    """In the distance from the minority's exposure to its demand or its target. Below zero is fairer."""
+    underexposed_gap_change: Interval = Field(default_factory=Interval)
+    """The same for the underexposed suppliers."""
+    delta_eo_change: Interval = Field(default_factory=Interval)
+    time_to_decision: Decision = Field(default_factory=Decision)
+
+    def lifts(self) -> dict[DecidingFigure, Interval]:
+        return {"ctr": self.ctr_lift, "enrolments": self.enrolment_lift, "revenue": self.revenue_lift}
+
+
+class Report(Comparison):
+    """The fields of a comparison are those of `leading_arm`."""
+
+    experiment: str | None
     warnings: list[str] = Field(default_factory=list)
     design: Design | None = None
     arms: dict[str, ArmMetrics]
-    ctr_lift: Interval = Field(default_factory=Interval)
-    """Relative: −0.02 is a CTR 2% below the baseline's."""
-    enrolment_lift: Interval = Field(default_factory=Interval)
-    minority_exposure_change: Interval = Field(default_factory=Interval)
-    """A difference of shares."""
-    delta_eo_change: Interval = Field(default_factory=Interval)
+    comparisons: dict[str, Comparison] = Field(default_factory=dict)
+    """For each arm but the control."""
+    leading_arm: str = ARMS[1]
+    """The arm with the best verdict; among several, the one that is best in the deciding metric."""
+    minority_demand: float | None = None
+    """The minority's share of demand, in the releases that were served."""
+    minority_target: float | None = None
+    """The exposure that training chose for it. Equal recall can take more than its share of demand."""
+    underexposed_demand: float | None = None
+    outliers: list[Outliers] = Field(default_factory=list)
+    control_noise: dict[DecidingFigure, float] = Field(default_factory=dict)
+    """The standard deviation of one user's result in the control, over the mean. It sizes the next test."""
+    identical_arms: list[str] = Field(default_factory=list)
+    """Those that the live release serves exactly as it serves the control."""
+    missing_arms: list[str] = Field(default_factory=list)
+    """Those that the live release lacks."""
     sample_ratio: SampleRatio = Field(default_factory=SampleRatio)
     posted_clicks: Clicks
     unmatched_share: float | None
     """The share of posted clicks that counted for no list."""
     dropped_lists: int
     """Lists that were served and could not be logged."""
-    time_to_decision: Decision = Field(default_factory=Decision)
     timeline: Timeline
+
+    @model_validator(mode="after")
+    def _has_comparisons(self) -> Self:
+        """A report of format 1 has its one comparison at the top level only."""
+        if self.design and not self.comparisons:
+            fields = {name: getattr(self, name) for name in Comparison.model_fields}
+            self.comparisons = {self.leading_arm: Comparison(**fields)}
+        return self
 
     @property
     def users(self) -> int:
@@ -144,6 +233,7 @@ class Past(ReportModel):
     experiment: str
     design: Design
     users: int
+    leading_arm: str = ARMS[1]
     verdict: Verdict
     ctr_lift: Interval
     minority_exposure_change: Interval

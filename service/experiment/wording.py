@@ -1,20 +1,29 @@
 """A report in words, for the API, the dashboard and the terminal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
-from recsys.release.model import BASELINE, FAIR
-from service.experiment.report import ArmMetrics, Design, Interval, Report
+from recsys.release.manifest import FAIR, INCUMBENT
+from service.experiment.plan import DecidingFigure
+from service.experiment.report import ArmMetrics, Comparison, Design, Interval, Report
 
 HEADLINES = {
     "too_early": "Too early to say",
-    "ship": "Ship Fair-CDA",
+    "ship": "Ship",
     "harmful": "Do not ship",
     "inconclusive": "Inconclusive",
     "invalid": "Invalid: fix the data first",
 }
+METRIC_NAMES: dict[DecidingFigure, str] = {
+    "ctr": "CTR",
+    "enrolments": "enrolments per user",
+    "revenue": "revenue per user",
+}
 UNDEFINED = "–"
 UNMATCHED_WARNING = 0.1
+_WORTH_NAMING = 0.02
+OUTLIER_WARNING = 8
+"""A user with this many times the limit is warned of."""
 
 
 def percent(value: float | None, digits: int = 1) -> str:
@@ -66,36 +75,48 @@ def design(chosen: Design) -> str:
     period = f"since {moment(chosen.started)}"
     if chosen.stopped is not None:
         period = f"from {moment(chosen.started)} to {moment(chosen.stopped)}"
-    baseline, fair = (f"{100 * weight:.4g}" for weight in chosen.weights)
+    split = "/".join(f"{100 * weight:.4g}" for weight in chosen.weights)
     return (
-        f"{period}, a {baseline}/{fair} split of {100 * chosen.coverage:g}% of users, "
-        f"a CTR margin of {100 * chosen.margin:g}%, planned for {chosen.planned_users:,} users."
+        f"{period}, a {split} split of {100 * chosen.coverage:g}% of users ({', '.join(chosen.arms)}), "
+        f"decided on {METRIC_NAMES[chosen.decide_on]} with a margin of {100 * chosen.margin:g}%, "
+        f"planned for {chosen.planned_users:,} users."
     )
 
 
-def comparison_rows(report: Report) -> list[tuple[str, str, str, str]]:
-    """A label, the baseline's figure, the fair arm's, and the change where it has an interval."""
+def headline(report: Report) -> str:
+    return f"Ship {_arm(report.leading_arm)}" if report.verdict == "ship" else HEADLINES[report.verdict]
 
-    def row(label: str, text: Callable[[ArmMetrics], str], moved: str = "") -> tuple[str, str, str, str]:
-        return label, text(report.arms[BASELINE]), text(report.arms[FAIR]), moved
 
+def comparison_rows(report: Report) -> list[tuple[str, ...]]:
+    """A label, then each arm's value, then each compared arm's change where the metric has an interval."""
+    comparisons = list(report.comparisons.values()) or [Comparison()] * (len(report.arms) - 1)
+
+    def row(
+        label: str, value: Callable[[ArmMetrics], str], moved: Callable[[Comparison], str] = lambda _: ""
+    ) -> tuple[str, ...]:
+        return label, *map(value, report.arms.values()), *map(moved, comparisons)
+
+    revenue = row(
+        "Revenue per user", lambda arm: number(arm.revenue_per_user, 2), lambda one: change(one.revenue_lift)
+    )
     return [
         row("Users", lambda arm: number(arm.users)),
         row("Impressions", lambda arm: number(arm.impressions)),
         row("Clicks", lambda arm: number(arm.clicks)),
-        row("CTR", lambda arm: percent(arm.ctr, 2), change(report.ctr_lift)),
+        row("CTR", lambda arm: percent(arm.ctr, 2), lambda one: change(one.ctr_lift)),
         row(
             "Enrolments per user",
             lambda arm: number(arm.enrolments_per_user, 3),
-            change(report.enrolment_lift),
+            lambda one: change(one.enrolment_lift),
         ),
+        *([revenue] if any(arm.revenue for arm in report.arms.values()) else []),
         row(
             "Minority exposure",
             lambda arm: percent(arm.minority_exposure),
-            change(report.minority_exposure_change, "points"),
+            lambda one: change(one.minority_exposure_change, "points"),
         ),
         row("Suppliers reached", lambda arm: number(arm.suppliers_reached)),
-        row("Online Δ_EO", lambda arm: number(arm.delta_eo, 3), change(report.delta_eo_change, "")),
+        row("Online Δ_EO", lambda arm: number(arm.delta_eo, 3), lambda one: change(one.delta_eo_change, "")),
     ]
 
 
@@ -106,7 +127,21 @@ def summary(report: Report) -> str:
         return _fault(report)
     if not report.users:
         return "Nobody has been served in this experiment."
-    return " ".join(filter(None, (_fairness(report), _cost(report, report.design), _outlook(report))))
+    others = [
+        f"{_arm(name)}: {HEADLINES[one.verdict].lower()}."
+        for name, one in report.comparisons.items()
+        if name != report.leading_arm
+    ]
+    stale = "These counts are from releases whose arms differed." * (
+        report.leading_arm in report.identical_arms
+    )
+    return " ".join(filter(None, (report.comparisons[report.leading_arm].summary, *others, stale)))
+
+
+def comparison(report: Report, chosen: Design, name: str) -> str:
+    found = report.comparisons[name]
+    sentences = (_fairness(report, chosen, name), _cost(found, chosen), *_guardrails(found, chosen))
+    return " ".join(filter(None, (*sentences, _outlook(found))))
 
 
 def warnings(report: Report) -> list[str]:
@@ -118,16 +153,37 @@ def warnings(report: Report) -> list[str]:
             f"{percent(report.unmatched_share, 0)} of the posted clicks matched no list, so CTR is too low. "
             "Send each click with the request_id of its list."
         )
+    found += (
+        f"In the live release {name} is identical to {next(iter(report.arms))}, so its users get the same "
+        "lists, and new traffic pulls every change toward zero. Read the release's report, or roll back."
+        for name in report.identical_arms
+    )
+    found += (
+        f"The live release has no arm {name}, so nobody new is counted. Retrain with it, or roll back."
+        for name in report.missing_arms
+    )
+    if far := [one for one in report.outliers if one.largest >= OUTLIER_WARNING * one.limit]:
+        cases = "; ".join(f"about {number(one.largest)} in {one.count} in {one.arm}" for one in far)
+        found.append(
+            f"Some users are outliers, and may be bots or monitoring probes: one id has {cases}. The counts "
+            "include them in full, but the changes and the verdict give them only a busy user's weight. "
+            "Send probes with track=false."
+        )
     return found
 
 
+def _arm(name: str) -> str:
+    return {FAIR: "Fair-CDA", INCUMBENT: "the incumbent"}.get(name, name)
+
+
 def _fault(report: Report) -> str:
-    ratio = report.sample_ratio
-    if ratio.mismatch:
+    if report.sample_ratio.mismatch:
+        shares = report.sample_ratio.arms
+        name = min(shares, key=lambda one: (shares[one].observed or 0) / shares[one].expected)
         return (
-            f"The fair arm has {percent(ratio.observed)} of the users, not {percent(ratio.expected)}, "
-            "and chance cannot explain it. Something treats the arms differently before they are counted. "
-            "Find it, then start a new experiment."
+            f"The arm {name} has {percent(shares[name].observed)} of the users, not "
+            f"{percent(shares[name].expected)}, and chance cannot explain it. Something treats the arms "
+            "differently before they are counted. Find it, then start a new experiment."
         )
     return (
         f"{report.dropped_lists:,} lists were served and not logged, too many to trust the comparison. "
@@ -135,39 +191,61 @@ def _fault(report: Report) -> str:
     )
 
 
-def _fairness(report: Report) -> str:
-    moved = report.minority_exposure_change
-    if moved.estimate is None:
+def _fairness(report: Report, chosen: Design, name: str) -> str:
+    found, control, arm = report.comparisons[name], report.arms[chosen.arms[0]], report.arms[name]
+    if found.minority_exposure_change.estimate is None:
         return "Exposure cannot be compared yet."
-    finding = (
-        "Fair-CDA is fairer"
-        if moved.above(0)
-        else "Fair-CDA is less fair"
-        if moved.below(0)
-        else "No change in fairness is proven"
+    subject = "The incumbent" if name == INCUMBENT else _arm(name)
+    finding = {
+        "fairer": f"{subject} is fairer",
+        "less_fair": f"{subject} is less fair",
+        "unproven": f"The data cannot yet tell whether {_arm(name)} is fairer",
+    }[found.fairness]
+    text = (
+        f"{finding}: smaller suppliers get {percent(arm.minority_exposure)} of the impressions, against "
+        f"{percent(control.minority_exposure)} in {chosen.arms[0]}"
     )
-    baseline, fair = (percent(report.arms[arm].minority_exposure) for arm in (BASELINE, FAIR))
-    return f"{finding}: smaller suppliers get {fair} of the impressions, against {baseline} in the baseline."
+    if report.minority_demand is not None:
+        text += f", and have {percent(report.minority_demand)} of the demand"
+        if abs((report.minority_target or 0) - report.minority_demand) >= _WORTH_NAMING:
+            text += f" (training aims at {percent(report.minority_target, 0)})"
+    if found.underexposed_gap_change.below(0) and found.fairness == "fairer":
+        text += (
+            f". Underexposed suppliers go from {percent(control.underexposed_exposure)} to "
+            f"{percent(arm.underexposed_exposure)}, for a demand of {percent(report.underexposed_demand)}"
+        )
+    return f"{text}."
 
 
-def _cost(report: Report, design: Design) -> str:
-    lift, margin = report.ctr_lift, f"{100 * design.margin:g}%"
+def _cost(found: Comparison, chosen: Design) -> str:
+    lift, name, margin = found.lifts()[chosen.decide_on], METRIC_NAMES[chosen.decide_on], chosen.margin
     if lift.low is None:
-        return "There are too few users or clicks to compare CTR."
-    finding = (
-        "a proven gain"
-        if lift.above(0)
-        else f"so any loss is within the {margin} allowed"
-        if lift.above(-design.margin)
-        else f"a loss beyond the {margin} allowed"
-        if lift.below(-design.margin)
-        else f"so a loss of more than {margin} is not ruled out"
-    )
-    return f"CTR changes by {change(lift)}, {finding}."
+        events = {"ctr": "clicks", "enrolments": "enrolments", "revenue": "enrolments with a value"}
+        return f"There are too few users or {events[chosen.decide_on]} to compare {name}."
+    if lift.above(0):
+        finding = "a proven gain"
+    elif lift.above(-margin):
+        finding = f"so any loss is within the {100 * margin:g}% allowed"
+    elif lift.below(-margin):
+        finding = f"a loss beyond the {100 * margin:g}% allowed"
+    else:
+        finding = f"so a loss of more than {100 * margin:g}% is not ruled out"
+    return f"The change in {name} is {change(lift)}, {finding}."
 
 
-def _outlook(report: Report) -> str:
-    decision = report.time_to_decision
+def _guardrails(found: Comparison, chosen: Design) -> Iterator[str]:
+    allowed = f"the {100 * chosen.margin:g}% allowed"
+    for metric, lift in found.lifts().items():
+        if metric != chosen.decide_on and lift.likely_below(-chosen.margin):
+            proven = lift.below(-chosen.margin)
+            finding = (
+                f"a loss beyond {allowed}" if proven else f"and must come within {allowed} before shipping"
+            )
+            yield f"The change in {METRIC_NAMES[metric]} is {change(lift)}, {finding}."
+
+
+def _outlook(found: Comparison) -> str:
+    decision = found.time_to_decision
     if decision.users is None or decision.days is None:
         return ""
     wait = duration(decision.days * 86_400)

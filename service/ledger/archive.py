@@ -46,6 +46,7 @@ SCHEMAS = {
         pinned=pa.int32(),
         underexposed=pa.list_(_FLAG),
         minority_demand=pa.float64(),
+        minority_target=pa.float64(),
         underexposed_demand=pa.float64(),
     ),
     FEEDBACK: _schema(

@@ -1,7 +1,7 @@
 """Dropping repeats and matching clicks to lists. The result does not depend on order or on batch sizes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.arrays import Ints
-from service.experiment.plan import ARMS
-from service.experiment.stats import ENROLMENTS, SERVED, ExperimentStats
+from recsys.arrays import Floats, Ints
+from service.experiment.stats import MONEY_UNIT, OUTSIDE, ExperimentStats
 from service.ledger.archive import FEEDBACK, LISTS, LOSSES
-from service.ledger.counter_batch import CounterBatch, Slots
+from service.ledger.counter_batch import NO_ARM, CounterBatch, Slots
 from service.ledger.database import LedgerDb, first_places
 from service.ledger.ingest import distinct, event_keys, user_keys
 from service.ledger.item_codes import CODE, ItemCodes
@@ -21,10 +20,11 @@ from service.records import CLICK, ENROLL
 
 PURGE_ROWS = 20_000
 """Old rows deleted in a transaction beyond the number added, so that a quiet spell causes no stall."""
+_DEMAND = ("minority_demand", "minority_target", "underexposed_demand")
 
 
 class PendingClick(NamedTuple):
-    """A click or an impression that names a list."""
+    """A click, impression or enrolment that names a list."""
 
     request_id: str
     user: int
@@ -32,6 +32,8 @@ class PendingClick(NamedTuple):
     type: str
     experiment: str
     """The user's when the event was logged."""
+    value: float
+    """In 1 / MONEY_UNIT."""
 
 
 class EventCounter:
@@ -47,13 +49,13 @@ class EventCounter:
         """Count the rows that are no repeats, and return them. Call it in a transaction."""
         steps = {LISTS: self._count_lists, FEEDBACK: self._count_feedback, LOSSES: self._count_losses}
         new = {kind: step(tables[kind]) for kind, step in steps.items() if len(tables.get(kind, ()))}
-        for name, batch in self._batches.items():
-            if name not in self._db.state.frozen:
-                batch.write_users()
-                self._db.execute("REPLACE INTO tallies VALUES (?, ?)", (name, batch.stats.encode()))
-                self.changed.add(name)
-        self._batches = {}
+        self._write()
         return {kind: table for kind, table in new.items() if len(table)}
+
+    def set_history(self, experiment: str, users: Ints, history: Floats) -> None:
+        """What these users did before the experiment. Call it in a transaction."""
+        self._batch(experiment).set_history(users, history)
+        self._write()
 
     def close_window(self, horizon: float, added: int) -> None:
         """Let go of lists from before this time, which no click can count for any more."""
@@ -70,6 +72,13 @@ class EventCounter:
             self._batches[experiment] = CounterBatch(self._db, self._item_codes, experiment, stats)
         return self._batches[experiment]
 
+    def _write(self) -> None:
+        for name, batch in self._batches.items():
+            if name not in self._db.state.frozen:
+                batch.write()
+                self.changed.add(name)
+        self._batches = {}
+
     def _count_lists(self, table: pa.Table) -> pa.Table:
         ids = table["request_id"].to_pylist()
         known = self._db.with_keys("SELECT request_id FROM lists WHERE request_id IN {keys}", ids)
@@ -77,27 +86,47 @@ class EventCounter:
             table, ids = table.take(pa.array(places, pa.int64())), [ids[place] for place in places]
         if not ids:
             return table
-        user, arm, time = user_keys(table["user_id"].to_pylist()), _arms(table), np.asarray(table["time"])
-        reported, lengths = np.asarray(table["reported"]), np.asarray(pc.list_value_length(table["items"]))
+        account, user = _accounts_and_users(table)
+        time, reported = np.asarray(table["time"]), np.asarray(table["reported"])
+        offset, lengths = np.asarray(table["offset"].fill_null(0)), pc.list_value_length(table["items"])
         experiment, names = distinct(table["experiment"])
         codes = self._item_codes.encode(table)
 
-        packed, starts = codes.tobytes(), np.concatenate([[0], lengths.cumsum()])
-        blobs = [packed[start:end] for start, end in pairwise((starts * CODE.itemsize).tolist())]
-        columns = (user.tolist(), time.tolist(), [names[one] for one in experiment.tolist()], arm.tolist())
-        rows = zip(ids, *columns, reported.astype(int).tolist(), blobs, strict=True)
-        self._db.executemany("INSERT INTO lists VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-
-        owner = np.repeat(np.arange(len(ids)), lengths)
-        position = np.arange(len(owner)) - starts[owner]
+        starts, owner = np.concatenate([[0], np.cumsum(lengths)]), np.repeat(np.arange(len(ids)), lengths)
+        position = np.arange(len(owner)) - (starts[:-1] - offset)[owner]
+        arm, shelf = np.zeros((2, len(ids)), np.int64)
         for index, name in enumerate(names):
             batch, mine = self._batch(name), experiment == index
-            batch.stats.majority = batch.stats.majority or table["majority"][int(mine.argmax())].as_py()
-            batch.stats.add_lists(time[mine])
-            batch.add_users(user[mine], arm[mine], SERVED)
+            stats = batch.stats
+            arm[mine] = _indexes(table["arm"].filter(mine), stats.arm_index)
+            shelf[mine] = _indexes(table["shelf"].filter(mine), stats.shelf_index)
+            stats.majority = stats.majority or table["majority"][int(mine.argmax())].as_py()
+            stats.add_lists(time[mine])
+            stats.add_demand(np.column_stack([table[one] for one in _DEMAND])[mine])
+            stats.add_to_shelves(arm[mine], shelf[mine], lists=mine[mine])
+            batch.add_served(user[mine], arm[mine])
+            if name != OUTSIDE and (visiting := mine & (user != account)).any():
+                batch.link(account[visiting], user[visiting])
             shown = (mine & ~reported)[owner]
             of = owner[shown]
-            batch.add_slots(Slots(user[of], arm[of], time[of], position[shown], codes[shown]), clicked=False)
+            slots = Slots(user[of], arm[of], shelf[of], time[of], position[shown], codes[shown])
+            batch.add_slots(slots, clicked=False)
+
+        packed = codes.tobytes()
+        columns = {
+            "request_id": ids,
+            "user": account.tolist(),
+            "time": time.tolist(),
+            "experiment": [names[one] for one in experiment.tolist()],
+            "arm": arm.tolist(),
+            "reported": reported.astype(int).tolist(),
+            "codes": [packed[start:end] for start, end in pairwise((starts * CODE.itemsize).tolist())],
+        }
+        # Binding a value costs as much as the rest of an insert, and most sites use none of these.
+        optional = {"visitor": (user, account), "shelf": (shelf, -1), "first_position": (offset, 0)}
+        columns |= {name: one.tolist() for name, (one, default) in optional.items() if (one != default).any()}
+        insert = f"INSERT INTO lists ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        self._db.executemany(insert, zip(*columns.values(), strict=True))
 
         if self._db.value("SELECT max(request_id) >= ? FROM pending", min(ids)):
             waiting = self._db.with_keys("DELETE FROM pending WHERE request_id IN {keys} RETURNING *", ids)
@@ -107,25 +136,44 @@ class EventCounter:
     def _count_feedback(self, table: pa.Table) -> pa.Table:
         places = self._db.first_seen(event_keys(table), table["time"].to_pylist())
         table = table.take(pa.array(places, pa.int64()))
-        user, arm = user_keys(table["user_id"].to_pylist()), _arms(table)
+        account, user = _accounts_and_users(table)
         experiment, names = distinct(table["experiment"])
         click, enrol = (np.asarray(pc.equal(table["type"], kind)) for kind in (CLICK, ENROLL))
         named, late = np.asarray(pc.is_valid(table["request_id"])), np.asarray(table["late"])
         for index, name in enumerate(names):
-            batch, mine = self._batch(name), experiment == index
-            batch.stats.traced += int((mine & click & named).sum())
-            batch.stats.untraced += int((mine & click & ~named).sum())
-            batch.stats.late += int((mine & click & late).sum())
-            if (enrolled := mine & enrol).any():
-                batch.add_users(user[enrolled], arm[enrolled], ENROLMENTS)
+            stats, clicks = self._batch(name).stats, click & (experiment == index)
+            stats.traced += int((clicks & named).sum())
+            stats.untraced += int((clicks & ~named).sum())
+            stats.late += int((clicks & late).sum())
 
-        in_time = np.asarray(table["traced"]) & ~late
-        clicks = table.filter(in_time)
-        request_id, *rest = (
-            clicks[name].to_pylist() for name in ("request_id", "item_id", "type", "experiment")
+        value = np.rint(np.asarray(table["value"].fill_null(0)) * MONEY_UNIT)
+        self._count_enrolments(table.filter(enrol), user[enrol], value[enrol])
+
+        # An enrolment is matched to its list only to find its shelf.
+        in_time = np.asarray(table["traced"]) & ~late | enrol & np.asarray(
+            table["in_window"].fill_null(False)
         )
-        self._match(list(map(PendingClick, request_id, user[in_time].tolist(), *rest)))
+        events = table.filter(in_time)
+        request_id, *rest = (
+            events[one].to_pylist() for one in ("request_id", "item_id", "type", "experiment")
+        )
+        self._match(
+            list(map(PendingClick, request_id, account[in_time].tolist(), *rest, value[in_time].tolist()))
+        )
         return table
+
+    def _count_enrolments(self, table: pa.Table, user: Ints, value: Floats) -> None:
+        """In the experiment that was running, since an account outside it may have a visitor inside."""
+        running, names = distinct(pc.coalesce(table["running"], table["experiment"]))
+        inside, unnamed = np.asarray(pc.not_equal(table["experiment"], OUTSIDE)), pc.is_null(table["visitor"])
+        for index, name in enumerate(names):
+            if name == OUTSIDE:
+                continue
+            batch, arm, mine = self._batch(name), np.full(len(table), NO_ARM), running == index
+            arm[mine & inside] = _indexes(table["arm"].filter(mine & inside), batch.stats.arm_index)
+            for by_account in (False, True):
+                if (these := mine & (np.asarray(unnamed) == by_account)).any():
+                    batch.add_enrolments(user[these], arm[these], value[these], by_account=by_account)
 
     def _count_losses(self, table: pa.Table) -> pa.Table:
         keys = [f"lost {one}" for one in table["id"].to_pylist()]
@@ -134,33 +182,52 @@ class EventCounter:
             self._batch(row["experiment"]).stats.dropped += row["lists"]
         return table
 
-    def _match(self, clicks: list[PendingClick]) -> None:
-        found = self._db.with_keys(
-            "SELECT * FROM lists WHERE request_id IN {keys}", [one[0] for one in clicks]
+    def _match(self, events: list[PendingClick]) -> None:
+        query = (
+            "SELECT request_id, user, experiment, reported, codes, first_position,"
+            " coalesce(visitor, user), arm, shelf, time FROM lists WHERE request_id IN {keys}"
         )
-        lists = {row[0]: row for row in found}
+        lists = {row[0]: row for row in self._db.with_keys(query, [one.request_id for one in events])}
         waiting, reports = [], []
         slots: dict[tuple[str, bool], list[tuple[Any, ...]]] = defaultdict(list)
-        for click in clicks:
-            if click.request_id not in lists:
-                waiting.append(click)
+        sales: dict[str, list[tuple[int, int, float]]] = defaultdict(list)
+        for event in events:
+            if event.request_id not in lists:
+                waiting.append(event)
                 continue
-            request_id, user, time, experiment, arm, reported, codes = lists[click.request_id]
-            if user != click.user or not (place := self._item_codes.position(codes, click.item)):
+            request_id, account, experiment, reported, codes, first, user, arm, shelf, time = lists[event[0]]
+            if account != event.user or not (place := self._item_codes.position(codes, event.item)):
                 continue
-            slot = (user, arm, time, *place)
-            if click.type == CLICK:
+            if event.type == ENROLL:
+                sales[experiment].append((arm, shelf, event.value))
+                continue
+            slot = (user, arm, shelf, time, first + place[0], place[1])
+            if event.type == CLICK:
                 slots[experiment, True].append(slot)
-                self._batch(click.experiment).stats.matched += 1
+                self._batch(event.experiment).stats.matched += 1
             if reported:
                 # A click shows that the item was seen, even if its impression is never posted.
                 reports.append((f"{request_id} {place[0]}", time, experiment, slot))
         for first in self._db.first_seen([one[0] for one in reports], [one[1] for one in reports]):
             slots[reports[first][2], False].append(reports[first][3])
-        self._db.executemany("INSERT INTO pending VALUES (?, ?, ?, ?, ?)", waiting)
+        self._db.executemany("INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?)", waiting)
         for (experiment, clicked), rows in slots.items():
             self._batch(experiment).add_slots(Slots(*map(np.array, zip(*rows, strict=True))), clicked=clicked)
+        for experiment, sold in sales.items():
+            arm, shelf, value = map(np.array, zip(*sold, strict=True))
+            self._batch(experiment).stats.add_to_shelves(
+                arm, shelf, enrolments=np.ones(len(arm)), revenue=value
+            )
 
 
-def _arms(table: pa.Table) -> Ints:
-    return np.asarray(pc.index_in(table["arm"], pa.array(ARMS)), np.int64)
+def _accounts_and_users(table: pa.Table) -> tuple[Ints, Ints]:
+    """The keys of each row's user id, and of the id that is counted."""
+    account, visiting = user_keys(table["user_id"].to_pylist()), np.asarray(pc.is_valid(table["visitor"]))
+    user = account.copy()
+    user[visiting] = user_keys(table["visitor"].drop_null().to_pylist())
+    return account, user
+
+
+def _indexes(names: pa.ChunkedArray, index_of: Callable[[str], int]) -> Ints:
+    places, values = distinct(names)
+    return np.array([index_of(one) for one in values], np.int64)[places]

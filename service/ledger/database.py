@@ -13,10 +13,13 @@ import orjson
 
 from recsys.errors import check_format
 from service.errors import FormatError
+from service.experiment.stats import vector_from_format_1
 from service.store.contract import Cursor
 
-FORMAT = 1
-DERIVED = ("users", "suppliers", "offers", "lists", "pending", "seen")
+FORMAT = 2
+DERIVED = ("offers", "lists", "pending", "seen", "trials")
+BY_EXPERIMENT = ("tallies", "users", "visitors", "suppliers")
+"""A rebuild empties the DERIVED tables, and these except for experiments whose events have expired."""
 
 
 class Segment(NamedTuple):
@@ -37,6 +40,7 @@ _STATE_KEYS = {
     "frozen": "frozen",
     "erased": "erased",
     "secret": "secret",
+    "history_read": "history_read",
 }
 """The stored key of each field of LedgerState. A field may be renamed; its key may not."""
 
@@ -55,6 +59,8 @@ class LedgerState:
     """The tombstones that the last complete pass applied."""
     secret: str | None = None
     """While users are being forgotten: the key of their new ids. Nothing links old to new once it is gone."""
+    history_read: list[str] = field(default_factory=list)
+    """The experiments whose users' earlier behaviour has been read from the archive."""
 
     def encode(self) -> str:
         return json.dumps({key: getattr(self, name) for key, name in _STATE_KEYS.items()})
@@ -90,14 +96,27 @@ class LedgerDb:
         )
 
     def create(self, uncounted: Iterable[Segment]) -> None:
-        schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
         self.execute("PRAGMA journal_mode = WAL")
-        self._connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}")
+        self._begin_with("schema.sql", "format_2.sql")
         with self._connection:
             for segment in uncounted:
                 self.list_segment(segment, counted=False)
             self.execute("INSERT INTO state VALUES (?)", (self.state.encode(),))
         self.exists = True
+
+    def upgrade(self) -> None:
+        """For the ledger alone. Experiments that format 1 began keep their results, without history."""
+        if self.value("PRAGMA user_version") == 1:
+            self._begin_with("format_2.sql")
+            with self._connection:
+                self.state.history_read = [name for (name,) in self.execute("SELECT experiment FROM tallies")]
+                self.execute("UPDATE state SET document = ?", (self.state.encode(),))
+
+    def _begin_with(self, *scripts: str) -> None:
+        """Run these files in a transaction, and leave it open."""
+        self._connection.create_function("vector_from_format_1", 1, vector_from_format_1)
+        text = ";".join(files(__package__).joinpath(one).read_text(encoding="utf-8") for one in scripts)
+        self._connection.executescript(f"BEGIN IMMEDIATE; {text}; PRAGMA user_version = {FORMAT}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from typing import get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from recsys.release.limits import missed_limits
 from recsys.release.model import Release
 from service.errors import StoreError
 from service.experiment.control import read_plan
@@ -27,11 +28,19 @@ HELP = {
     "delta_eo": "The equalized-odds gap: online from clicks and positions, offline from held-out events.",
     "minority_exposure": "The share of impressions with a known supplier that went to smaller suppliers.",
     "suppliers_reached": "Suppliers with at least one impression.",
-    "ctr_lift": "The fair arm's CTR over the baseline's, less one, with its 95% interval.",
-    "ctr_margin": "The share of the baseline's CTR that the fair arm may lose.",
-    "enrolment_lift": "The fair arm's relative change in enrolments per user, with its 95% interval.",
-    "minority_exposure_change": "The fair arm's change in minority exposure, with its 95% interval.",
-    "delta_eo_change": "The fair arm's online gap less the baseline's, with its 95% interval.",
+    "minority_demand": "Smaller suppliers' share of demand, which a fair arm's exposure should approach.",
+    "revenue_total": "The value of the enrolments of the experiment's users.",
+    "ctr_lift": "The leading arm's CTR over the control's, less one, with its 95% interval.",
+    "ctr_margin": "The share of the control's CTR, enrolments or revenue that another arm may lose.",
+    "enrolment_lift": "The leading arm's relative change in enrolments per user, with its 95% interval.",
+    "revenue_lift": "The leading arm's relative change in revenue per user, with its 95% interval.",
+    "minority_exposure_change": "The leading arm's change in minority exposure, with its 95% interval.",
+    "delta_eo_change": "The leading arm's online gap less the control's, with its 95% interval.",
+    "arm_change": "An arm's change against the control in one metric, with its 95% interval.",
+    "arm_verdict": "1 for an arm's verdict against the control, and 0 for the others.",
+    "arm_identical": "1 if the live release serves this arm as it serves the control.",
+    "arm_missing": "1 if the live release lacks this arm of the running experiment.",
+    "outlier_users": "Users who are over a limit, and have less than their full weight in the intervals.",
     "verdict": "1 for the current verdict, and 0 for the others.",
     "experiment_running": "1 until the experiment is stopped.",
     "sample_ratio_mismatch": "1 if the arms' shares of users are not those of the design.",
@@ -51,7 +60,9 @@ HELP = {
     "offline_parity": "The live release's recall parity between groups.",
     "offline_delta_eo_budget": "The largest offline gap that the fairness budget allows.",
     "offline_budget_met": "1 if the live release meets its fairness budget.",
+    "offline_limit_missed": "1 if an arm of the live release misses a limit of its budget beyond noise.",
 }
+_CHANGES = ("ctr_lift", "enrolment_lift", "revenue_lift", "minority_exposure_change", "delta_eo_change")
 
 
 class _Samples:
@@ -107,6 +118,7 @@ def _add_counts(samples: _Samples, report: Report, groups: list[str]) -> None:
         samples.add("delta_eo", figures.delta_eo, **labels, source="online")
         samples.add("minority_exposure", figures.minority_exposure, **labels)
         samples.add("suppliers_reached", figures.suppliers_reached, **labels)
+    samples.add("minority_demand", report.minority_demand, experiment=experiment)
     clicks = report.posted_clicks
     traced = clicks.matched + clicks.late + clicks.unmatched
     samples.add("posted_clicks_total", traced, experiment=experiment, request_id="given")
@@ -119,7 +131,19 @@ def _add_comparison(samples: _Samples, report: Report, experiment: str) -> None:
     for arm, figures in report.arms.items():
         samples.add("users", figures.users, experiment=experiment, arm=arm)
         samples.add("enrolments_total", figures.enrolments, experiment=experiment, arm=arm)
-    for name in ("ctr_lift", "enrolment_lift", "minority_exposure_change", "delta_eo_change"):
+        samples.add("revenue_total", figures.revenue, experiment=experiment, arm=arm)
+        samples.add("arm_missing", arm in report.missing_arms, experiment=experiment, arm=arm)
+    for one in report.outliers:
+        samples.add("outlier_users", one.users, experiment=experiment, arm=one.arm, count=one.count)
+    for arm, comparison in report.comparisons.items():
+        labels = {"experiment": experiment, "arm": arm}
+        for name in (*_CHANGES, "demand_gap_change", "underexposed_gap_change"):
+            for bound, value in getattr(comparison, name):
+                samples.add("arm_change", value, **labels, metric=name, bound=bound)
+        for verdict in get_args(Verdict):
+            samples.add("arm_verdict", verdict == comparison.verdict, **labels, verdict=verdict)
+        samples.add("arm_identical", arm in report.identical_arms, **labels)
+    for name in _CHANGES:
         for bound, value in getattr(report, name):
             samples.add(name, value, experiment=experiment, bound=bound)
     for verdict in get_args(Verdict):
@@ -150,6 +174,9 @@ def _add_release(samples: _Samples, release: Release, experiment: str) -> None:
     if found := manifest.fairness.get("fair_cda"):
         samples.add("offline_delta_eo_budget", found.max_delta_eo)
         samples.add("offline_budget_met", found.budget_met)
+    for arm in manifest.fairness:
+        for limit, missed in missed_limits(manifest, arm).items():
+            samples.add("offline_limit_missed", missed, arm=arm, limit=limit)
     for arm, figures in manifest.metrics.items():
         samples.add("delta_eo", figures.get("delta_eo"), experiment=experiment, arm=arm, source="offline")
         for name in ("recall", "ndcg", "auc", "parity"):

@@ -68,6 +68,7 @@ def list_rows(batches: Sequence[ServedBatch], aims_of: Callable[[str], Aims], re
         "pinned": pinned,
         "underexposed": ragged(pa.array(underexposed & ~is_pinned)),
         "minority_demand": pa.array([one.minority_demand for one in aims]).take(batch_of),
+        "minority_target": pa.array([one.minority_target for one in aims]).take(batch_of),
         "underexposed_demand": pa.array([one.underexposed_demand for one in aims]).take(batch_of),
     }
     return pa.table(columns, SCHEMAS[LISTS])
@@ -129,7 +130,8 @@ def user_keys(user_ids: Iterable[str]) -> Ints:
 
 def matching(user_ids: pa.ChunkedArray, test: Callable[[str], bool]) -> pa.ChunkedArray:
     """Whether each id passes, with one call for each distinct id."""
-    return pc.is_in(user_ids, pa.array(filter(test, pc.unique(user_ids).to_pylist()), pa.string()))
+    passing = filter(test, pc.unique(user_ids).drop_null().to_pylist())
+    return pc.is_in(user_ids, pa.array(passing, pa.string()))
 
 
 def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, list[str]]:

@@ -18,6 +18,7 @@ from service.ledger.counting import EventCounter
 from service.ledger.database import LedgerDb
 from service.ledger.feedback_copy import FeedbackCopy
 from service.ledger.forgetting import rename_forgotten
+from service.ledger.history import lacks_history, read_history
 from service.ledger.home import LedgerHome
 from service.ledger.maintenance import DAY, SegmentIndex, Steps, compact, expire, restore_results
 from service.ledger.publishing import Publisher
@@ -68,6 +69,7 @@ class Ledger:
         self._settings, self._store = settings, store
         self._home, self._releases = LedgerHome(settings.home), ReleaseFacts(settings.home)
         self._db, archive = LedgerDb(settings.home), Archive(settings.home)
+        self._db.upgrade()
         if not self._db.exists:
             self._db.create(archive.found())
             restore_results(self._db, self._home)
@@ -105,7 +107,8 @@ class Ledger:
         self._copy.extend(self._db.state.cursor(records.FEEDBACK))
         retrains = read_retrains(self._settings.home)
         try:
-            self._publisher.publish(self._plan, self._as_of, retrains, self._db.state.archive_bytes)
+            archive_bytes, live = self._db.state.archive_bytes, self._releases.live_arms()
+            self._publisher.publish(self._plan, self._as_of, retrains, archive_bytes, live)
         finally:
             # A Redis that is out of memory refuses the snapshot, and only this makes room for it.
             self._trim()
@@ -169,9 +172,10 @@ class Ledger:
         tables[LISTS] = _without(tables[LISTS], too_old)
         if self._erased and self._erased.tombstones:
             erased = self._erased.forgotten
-            tables = {
-                kind: _without(one, ingest.matching(one["user_id"], erased)) for kind, one in tables.items()
-            }
+            for ids in ("user_id", "visitor"):
+                tables = {
+                    kind: _without(one, ingest.matching(one[ids], erased)) for kind, one in tables.items()
+                }
         tables[LOSSES] = ingest.loss_rows(losses, self._plan, now)
 
         with self._db.transaction():
@@ -204,6 +208,8 @@ class Ledger:
         if self._db.state.erased and not seen and now >= due["scrub"]:
             due["scrub"] = now + SCRUB_EVERY
             scrub_replaced(self._store, Registry(self._settings.home))
+        if experiment := lacks_history(self._db, self._plan, self._as_of):
+            return read_history(self._index, self._counter, experiment)
         if now >= due["compact"]:
             due["compact"] = now + COMPACT_EVERY
             return compact(self._index, time.time())

@@ -92,7 +92,8 @@ def expire(index: SegmentIndex, home: LedgerHome, plan: Plan, retention_days: fl
     for experiment in plan.experiments:
         if experiment.stopped and experiment.stopped < before:
             with db.transaction():
-                db.execute("DELETE FROM users WHERE experiment = ?", (experiment.name,))
+                for table in ("users", "visitors"):
+                    db.execute(f"DELETE FROM {table} WHERE experiment = ?", (experiment.name,))
             yield
     start = ""
     step = "SELECT max(key) FROM (SELECT key FROM seen WHERE key > ? ORDER BY key LIMIT ?)"

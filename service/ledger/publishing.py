@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from service.experiment.analysis import analyse
+from service.experiment.analysis import LiveArms, analyse
 from service.experiment.plan import Experiment, Plan
 from service.experiment.report import Past, Report
 from service.experiment.snapshot import RESULT, SNAPSHOT, Retrains, Snapshot, put_model
@@ -21,8 +21,14 @@ class Publisher:
     _reports: dict[str, tuple[Experiment | None, Report]] = field(default_factory=dict)
     _stored: dict[str, Report] = field(default_factory=dict)
     _last: Snapshot | None = None
+    _live: LiveArms | None = None
 
-    def publish(self, plan: Plan, as_of: float, retrains: Retrains, archive_bytes: int) -> None:
+    def publish(
+        self, plan: Plan, as_of: float, retrains: Retrains, archive_bytes: int, live: LiveArms | None
+    ) -> None:
+        if live != self._live and plan.running:
+            self.counter.changed.add(plan.running.name)
+        self._live = live
         for name in self.counter.changed:
             self._reports.pop(name, None)
         self.counter.changed.clear()
@@ -55,6 +61,6 @@ class Publisher:
         if name not in self._reports or self._reports[name][0] != experiment:
             self._reports[name] = (
                 experiment,
-                analyse(self.counter.stats.get(name) or ExperimentStats(), experiment),
+                analyse(self.counter.stats.get(name) or ExperimentStats(), experiment, self._live),
             )
         return self._reports[name][1]

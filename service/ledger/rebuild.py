@@ -7,7 +7,7 @@ from service.experiment.plan import Plan
 from service.experiment.stats import OUTSIDE
 from service.ledger.archive import Archive
 from service.ledger.counting import EventCounter
-from service.ledger.database import DERIVED, LedgerDb
+from service.ledger.database import BY_EXPERIMENT, DERIVED, LedgerDb
 from service.ledger.ingest import SKEW
 from service.ledger.maintenance import SegmentIndex, runs
 from service.ledger.settings import MAX_ATTRIBUTION_HOURS
@@ -25,7 +25,9 @@ def clear_counts(db: LedgerDb, archive: Archive, plan: Plan) -> None:
         db.unlist_segments(missing)
         partial = [one.name for one in plan.experiments if one.started <= state.expired]
         state.frozen, state.horizon = [OUTSIDE, *partial] if state.expired else [], 0
-        db.with_keys("DELETE FROM tallies WHERE experiment NOT IN {keys}", state.frozen)
+        state.history_read = [name for name in state.history_read if name in state.frozen]
+        for table in BY_EXPERIMENT:
+            db.with_keys(f"DELETE FROM {table} WHERE experiment NOT IN {{keys}}", state.frozen)
         for table in DERIVED:
             db.execute(f"DELETE FROM {table}")
         db.execute("UPDATE segments SET counted = 0")
@@ -51,6 +53,5 @@ def count_uncounted(index: SegmentIndex, now: float) -> None:
             counter.close_window(min(run[0].first, now) - longest, sum(one.rows for one in run))
     if db.state.frozen:
         with db.transaction():
-            db.with_keys("DELETE FROM users WHERE experiment IN {keys}", db.state.frozen)
             db.state.frozen = []
     index.sweep()

@@ -11,7 +11,7 @@ from recsys.data.catalogue import MAJORITY, NO_GROUP
 from recsys.errors import ReleaseError
 from recsys.progress import log
 from recsys.release import folder
-from recsys.release.model import BASELINE, Arm, Manifest, Release
+from recsys.release.model import BASELINE, FAIR, Arm, Manifest, Release
 from recsys.release.registry import Registry
 from service.experiment.analysis import LiveArms
 from service.experiment.control import start_default
@@ -31,6 +31,8 @@ class Aims(NamedTuple):
     majority: str = MAJORITY
     """The name of the largest suppliers' group."""
     minority_demand: float | None = None
+    minority_target: float | None = None
+    """The exposure that training chose for the minority. Equal recall can take more than its demand."""
     underexposed: tuple[str, ...] = ()
     underexposed_demand: float | None = None
 
@@ -106,6 +108,15 @@ def _aims(release: Release) -> Aims:
     names, supplier = np.unique(np.array(catalogue.supplier, object), return_inverse=True)
     wanted = np.bincount(supplier, demand)
     short = np.bincount(supplier, slots) < UNDEREXPOSED_BELOW * wanted * slots.sum()
-    return Aims(
-        majority, float(demand[catalogue.group > 0].sum()), tuple(names[short]), float(wanted[short].sum())
-    )
+    minority = float(demand[catalogue.group > 0].sum())
+    target = _trained_exposure(release.manifest, majority) or minority
+    return Aims(majority, minority, target, tuple(names[short]), float(wanted[short].sum()))
+
+
+def _trained_exposure(manifest: Manifest, majority: str) -> float | None:
+    """The minority's in the fair arm, on held-out events, unless the arm made recall parity worse."""
+    baseline, fair = (manifest.metrics.get(arm, {}) for arm in (BASELINE, FAIR))
+    exposure = fair.get("groups", {}).get(majority, {}).get("exposure")
+    if exposure is None or (fair.get("parity") or 0) < (baseline.get("parity") or 0):
+        return None
+    return float(1 - exposure)

@@ -50,15 +50,41 @@ tests:
         exp_samples:
           - {labels: 'ALERTS{alertname="OfflineGapOverBudget"}', value: 1}
 
+  - name: a variant misses its parity while its gap is fine
+    interval: 1m
+    input_series:
+      - {series: 'faircda_offline_limit_missed{arm="strict",limit="max_gap_share"}', values: 0x40}
+      - {series: 'faircda_offline_limit_missed{arm="strict",limit="min_parity"}', values: 0x19 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 19m, exp_samples: []}
+      - expr: *firing
+        eval_time: 31m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="BudgetMissed"}', value: 1}
+
+  - name: a release goes live with one arm like the control and another gone
+    interval: 1m
+    input_series:
+      - {series: 'faircda_arm_identical{experiment="e",arm="fair_cda"}', values: 0x9 1x10}
+      - {series: 'faircda_arm_missing{experiment="e",arm="strict"}', values: 0x9 1x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="IdenticalArms"}', value: 1}
+          - {labels: 'ALERTS{alertname="MissingArm"}', value: 1}
+
   - name: the running experiment goes wrong, and a stopped one is left alone
     interval: 1m
     input_series:
       - {series: 'faircda_experiment_running{experiment="old"}', values: 0x20}
       - {series: 'faircda_sample_ratio_mismatch{experiment="old"}', values: 1x20}
-      - {series: 'faircda_verdict{experiment="old",verdict="harmful"}', values: 1x20}
+      - {series: 'faircda_arm_verdict{experiment="old",arm="fair_cda",verdict="harmful"}', values: 1x20}
       - {series: 'faircda_experiment_running{experiment="new"}', values: 1x20}
       - {series: 'faircda_sample_ratio_mismatch{experiment="new"}', values: 0x9 1x10}
-      - {series: 'faircda_verdict{experiment="new",verdict="harmful"}', values: 0x9 1x10}
+      - {series: 'faircda_arm_verdict{experiment="new",arm="fair_cda",verdict="ship"}', values: 1x20}
+      - {series: 'faircda_arm_verdict{experiment="new",arm="strict",verdict="harmful"}', values: 0x9 1x10}
     promql_expr_test:
       - {expr: *firing, eval_time: 9m, exp_samples: []}
       - expr: *firing

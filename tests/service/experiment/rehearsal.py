@@ -1,38 +1,57 @@
 """How often the report errs over many seeded experiments. `python -m` this module for five-week runs."""
 
+import sys
 from collections import Counter
 
 from service.experiment.analysis import analyse
 from service.experiment.plan import Experiment
-from tests.service.experiment.audience import Audience
+from tests.service.experiment.audience import ARMS, Audience
 
-USERS = 1000
-INTERVALS = ("ctr_lift", "minority_exposure_change", "delta_eo_change")
-DESIGN = Experiment("rehearsal", 0, planned_users=USERS)
+USERS_IN_AN_ARM = 500
+LIFTS = ("ctr_lift", "enrolment_lift", "revenue_lift")
+INTERVALS = (*LIFTS, "minority_exposure_change", "delta_eo_change")
+SALES = {"enrols": (0.3, 0.3), "price": (50, 50)}
 
 
-def error_rates(tests, days, lift=0.0, **audience):
-    """The share of tests in which, on any day, an interval missed the truth or the verdict was `ship`."""
-    found = Counter()
+def error_rates(tests, looks, days=1, arms=2, lift=0.0, design=None, **audience):
+    """The share of tests in which, at any look and for any arm, an interval missed the truth.
+
+    Also the shares that ever had each verdict, and that fooled a z-test over impressions.
+    """
+    users, shares, found = arms * USERS_IN_AN_ARM, (1 / arms,) * arms, Counter()
+    experiment = Experiment("e", 0, shares, arms=ARMS[:arms], planned_users=users, **design or {})
     for seed in range(tests):
-        people, seen = Audience(seed, USERS, lift=lift, positions=2, **audience), set()
-        for _ in range(days):
-            report = analyse(people.after(), DESIGN)
-            for name, truth in zip(INTERVALS, (lift, 0, 0), strict=True):
-                if getattr(report, name).above(truth) or getattr(report, name).below(truth):
-                    seen.add(name)
-            baseline, fair = report.arms.values()
-            variance = sum(arm.ctr * (1 - arm.ctr) / arm.impressions for arm in (baseline, fair))
-            if abs(fair.ctr - baseline.ctr) > 1.96 * variance**0.5:
+        people, seen = Audience(seed, users, lift=lift, shares=shares, positions=2, **SALES | audience), set()
+        for _ in range(looks):
+            report = analyse(people.after(days), experiment)
+            for comparison in report.comparisons.values():
+                for name in INTERVALS:
+                    interval, truth = getattr(comparison, name), lift * (name in LIFTS)
+                    if interval.above(truth) or interval.below(truth):
+                        seen.add(name)
+                seen.add(comparison.verdict)
+            control, other, *_ = report.arms.values()
+            variance = sum(arm.ctr * (1 - arm.ctr) / arm.impressions for arm in (control, other))
+            if abs(other.ctr - control.ctr) > 1.96 * variance**0.5:
                 seen.add("naive")
-            seen.add(report.verdict)
-        found.update(seen)
+        found.update(seen | ({"verdict"} if seen & {"ship", "harmful", "invalid"} else set()))
     return Counter({name: count / tests for name, count in found.items()})
 
 
+FAIRER = {"minority": (0.2, 0.35)}
+CASES = {
+    "equal arms": {},
+    "equal arms, 10 bots": {"bots": 10},
+    "five equal arms": {"arms": 5},
+    "five equal arms, 25 bots": {"arms": 5, "bots": 25},
+    "fairer, 5.1% worse": FAIRER | {"lift": -0.051},
+    "fairer, 10% better": FAIRER | {"lift": 0.1},
+    "fairer, 10% better, 10 bots": FAIRER | {"lift": 0.1, "bots": 10},
+}
+
 if __name__ == "__main__":
-    fairer = {"tests": 1000, "days": 35, "minority": (0.2, 0.35)}
-    equal = error_rates(tests=1000, days=35)
-    print("Equal arms, false alarms:", {name: equal[name] for name in (*INTERVALS, "naive")})
-    print("5.1% worse, shipped:", error_rates(lift=-0.051, **fairer)["ship"])
-    print("10% better, interval ever missed it:", error_rates(lift=0.1, **fairer)["ctr_lift"])
+    for case, settings in CASES.items():
+        rates = error_rates(int(sys.argv[1]) if sys.argv[1:] else 1000, looks=35, **settings)
+        print(
+            f"{case}:", *(f"{name} {rate:.1%}" for name, rate in sorted(rates.items())), sep="  ", flush=True
+        )

@@ -44,7 +44,7 @@ def test_a_ramp_up_promises_what_the_start_did(command, store, home):
     site.status()
     started = command("start spring --coverage 0.1")
     site.status()
-    assert "rests on the users of 'winter'" in started
+    assert "rests on the control of 'winter'" in started
     assert command("start spring --coverage 1").endswith(started[started.index("With ") :])
 
 
