@@ -8,7 +8,6 @@ from jobs.retrain_options import RetrainOptions
 from recsys.data.dataset import Dataset
 from recsys.data.reading import read_dataset
 from recsys.data.summary import describe
-from recsys.errors import InputError
 from recsys.io.columns import quoted
 from recsys.io.tables import Table
 from recsys.progress import log, stage
@@ -70,11 +69,7 @@ def read_log(
     feedback: serving_state.Feedback,
 ) -> Dataset:
     """The files, with what the service has learnt since."""
-    if not (options.items or options.items_query or options.baseline_only):
-        raise InputError(
-            "Training needs to know each item's supplier. Pass --items FILE, a table with item_id and "
-            "supplier, or --baseline-only to train without a fair arm."
-        )
+    options.require_items(options.items is not None)
     with stage("Read the log"):
         dataset = read_dataset(
             options,
@@ -85,11 +80,7 @@ def read_log(
             on_table=_note_unused,
         )
     print(describe(dataset), flush=True)
-    if not options.baseline_only and len(set(dataset.catalogue.group.tolist()) - {-1}) < 2:
-        raise InputError(
-            f"{options.items or '--items-query'}: the suppliers make fewer than two groups, and fairness "
-            "needs two. Check the supplier column, or pass --baseline-only."
-        )
+    options.require_groups(dataset.catalogue, options.items or "--items-query")
     return dataset
 
 

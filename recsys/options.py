@@ -29,9 +29,9 @@ class RunOptions(Budget, TrainingSettings, ReadSettings):
         return {"fair_cda": Budget(**self.model_dump(include=set(Budget.model_fields)))}
 
     def require_items(self, given: bool) -> None:
-        if not (given or self.baseline_only):
+        if not (given or self.items_query or self.baseline_only):
             raise InputError(
-                "A fair arm needs to know each item's supplier. Pass --items, a table with item_id and "
+                "Training needs to know each item's supplier. Pass --items, a table with item_id and "
                 "supplier, or --baseline-only to train without a fair arm."
             )
 

@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.serving import peers
 from benchmarks.serving.load import Load, Run, in_turns, leave_the_servers_core, write_requests
 from benchmarks.serving.processes import RedisServer, Server
-from benchmarks.serving.traffic import FEEDBACK, FEEDBACK_BATCH, RECOMMEND, Traffic
+from benchmarks.serving.traffic import FEEDBACK, FEEDBACK_BATCH, FIRST_LIST, LANGUAGES, RECOMMEND, Traffic
 from benchmarks.tables import data_folder, table, write_section
 from recsys.release.registry import Registry
 from service.settings import MB
@@ -83,12 +83,16 @@ def main() -> None:
 
 
 def train(scratch: Path) -> Path:
-    """mooccubex has no categories, so a hash of each id gives it one."""
+    """mooccubex has no categories or languages, so a hash of each id gives it them."""
     split = data_folder() / "splits" / "mooccubex"
     items = pd.read_csv(split / "items.csv", dtype=str, keep_default_na=False)
     items["category"] = [f"c{zlib.crc32(item.encode()) % CATEGORIES}" for item in items["item_id"]]
+    items["language"] = [
+        LANGUAGES[zlib.crc32(item.encode(), 1) % len(LANGUAGES)] for item in items["item_id"]
+    ]
     items.to_csv(scratch / "items.csv", index=False)
     files = ["--interactions", str(split / "train.csv.gz"), "--items", str(scratch / "items.csv")]
+    files += ["--attribute", "language"]
     subprocess.run(
         [sys.executable, "-m", "jobs", "retrain", "--home", str(scratch / "trained"), *files], check=True
     )
@@ -113,7 +117,7 @@ def measure(server: Server, traffic: Traffic, empty: Load, effort: Effort) -> Me
         for batch in traffic.enrolments():
             server.client.post("/feedback", json=batch).raise_for_status()
         server.wait_for_the_ledger()
-        loads = {name: load(name, lines) for name, lines in traffic.lists().items()}
+        loads = {name: load(name, lines) for name, lines in traffic.lists().items() if lines}
         runs = in_turns({EMPTY: empty, **loads}, effort.rounds, effort.seconds)
 
         costs["memory after those runs"] = memory()
@@ -121,6 +125,7 @@ def measure(server: Server, traffic: Traffic, empty: Load, effort: Effort) -> Me
         while sent < effort.soak_requests:
             sent += soak.run(effort.seconds * effort.rounds).requests
         costs[f"after {effort.soak_requests:,} more requests, half of invented users"] = memory()
+        runs |= in_turns({FIRST_LIST: load(FIRST_LIST, traffic.first_lists())}, effort.rounds, effort.seconds)
         runs |= in_turns({FEEDBACK: load(FEEDBACK, traffic.feedback())}, effort.rounds, effort.seconds)
         costs["after the feedback runs"] = memory()
         costs["feedback events a second"] = f"{runs[FEEDBACK].rate * FEEDBACK_BATCH:,.0f}"

@@ -5,11 +5,10 @@ one. After newer feedback, a `context`, or within a visit, the vector is folded 
 """
 
 import time
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,16 +23,13 @@ from recsys.retrieval.filters import Filters, Selection
 from recsys.retrieval.history import NOTHING_RECENT, Recent, UserHistory
 from recsys.retrieval.ranking import Places, Ranked, ScoreRows
 from recsys.retrieval.request import MAX_CANDIDATES, MAX_CONTEXT, MAX_PINS, ListRequest, SimilarRequest
-from recsys.retrieval.scoring import ArmScores, best
+from recsys.retrieval.scoring import ArmScores, Cache, best
 
 MODEL, FOLD_IN, POPULAR = "model", "fold_in", "popular"
 CACHED_USERS, CACHED_ITEMS = 4096, 32_768
 """Folded-in users, and items of /similar, whose candidates are kept: about 1 kB each."""
 SELECTION_BYTES = 32 << 20
 """For the items that recent filters allowed, at up to 5 bytes for each item of the catalogue."""
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
 class Listing(NamedTuple):
@@ -68,20 +64,6 @@ class _Folded(NamedTuple):
     """None if the stored vector and candidates still hold."""
 
 
-class _Cache(OrderedDict[K, V]):
-    """It forgets its oldest entry."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self._size = size
-
-    def keep(self, key: K, value: V) -> V:
-        self[key] = value
-        if len(self) > self._size:
-            self.popitem(last=False)
-        return value
-
-
 class ListBuilder:
     """Lists from one catalogue. Make a new builder after each edit of it."""
 
@@ -92,9 +74,9 @@ class ListBuilder:
         self._ordered = self.release.fold_in.ordered
         self._filters = Filters(catalogue)
         self._arms: dict[str, ArmScores] = {}
-        self._folded: _Cache[tuple[str, str], _Folded] = _Cache(CACHED_USERS)
-        self._similar: _Cache[tuple[int, bytes], tuple[Ints, Floats]] = _Cache(CACHED_ITEMS)
-        self._selections: _Cache[bytes, Selection] = _Cache(
+        self._folded: Cache[tuple[str, str], _Folded] = Cache(CACHED_USERS)
+        self._similar: Cache[tuple[int, bytes], tuple[Ints, Floats]] = Cache(CACHED_ITEMS)
+        self._selections: Cache[bytes, Selection] = Cache(
             min(max(SELECTION_BYTES // (5 * len(catalogue.ids)), 8), 1024)
         )
 
@@ -113,7 +95,7 @@ class ListBuilder:
             user = self._user_of(self._history(user_id, request, recent), request.moment)
         elif self._ordered or user_id in recent.users:
             user = self.changed_user(user_id, index, arm, recent, request.moment)
-        if request.plain and not explore and (listing := self._ready_list(user, index, arm, request.k)):
+        if not (explore or request.for_one_user) and (listing := self._ready_list(user, index, arm, request)):
             return listing
 
         listing = self._list(user or self.stored_user(index, arm), arm, request, explore)
@@ -171,7 +153,7 @@ class ListBuilder:
         top, scores = user.candidates = stored.top_items[index], stored.top_scores[index]
         if self.unranked is not None:
             # Items that the release could not rank join its candidates, as far down as those are complete.
-            more = self.scores(arm).of(vector, self.unranked)
+            more = self.scores(arm).of(vector, self.unranked, _UNRANKED)
             if len(better := np.flatnonzero(more > scores[-1])):
                 better = better[~np.isin(self.unranked[better], user.taken)]
                 top, scores = np.append(top, self.unranked[better]), np.append(scores, more[better])
@@ -204,20 +186,32 @@ class ListBuilder:
         on_sale[: self.catalogue.trained] &= ~self.release.catalogue.on_sale
         return np.flatnonzero(on_sale) if on_sale.any() else None
 
-    def _ready_list(self, user: User | None, index: int | None, arm: str, k: int) -> Listing | None:
-        """The first k candidates, where none needs a check. Most requests end here."""
+    def _ready_list(
+        self, user: User | None, index: int | None, arm: str, request: ListRequest
+    ) -> Listing | None:
+        """From candidates that are at hand, which lack the user's own items. Most requests end here."""
+        k, is_stored = request.k, user is None and index is not None
         if user is not None:
             source, top = user.source, user.candidates
         elif index is None:
-            source, top = POPULAR, self._filters.on_sale.popular.get(arm)
-        elif self.edited:
-            return None
+            source, top = POPULAR, self.selection(request).popular.get(arm)
         else:
             stored = self.release.arms[arm]
             source, top = self._source(index), (stored.top_items[index], stored.top_scores[index])
-        if top is None or len(rows := top[0][:k].tolist()) < k or rows[-1] < 0:
+        if top is None:
             return None
-        return Listing(source, rows, top[1][:k])
+        if request.plain and not (is_stored and self.edited):
+            rows = top[0][:k].tolist()
+            return Listing(source, rows, top[1][:k]) if len(rows) == k and rows[-1] >= 0 else None
+        skip = set(self.catalogue.rows_of(request.exclude)) if request.exclude else ()
+        places = Places(self.catalogue, k, skip, request.max_per_supplier)
+        if (ranked := places.pick(*top, self.selection(request).flags)) is None:
+            return None
+        if is_stored and self.unranked is not None:
+            vector = self.release.user_vectors[index] if source == MODEL else None
+            if self.scores(arm).of(vector, self.unranked, _UNRANKED).max() >= ranked[1][-1]:
+                return None
+        return Listing(source, *ranked)
 
     def _list(self, user: User, arm: str, request: ListRequest, explore: bool) -> Listing:
         catalogue, selection = self.catalogue, self.selection(request)
@@ -229,8 +223,9 @@ class ListBuilder:
             pins = [row for row in pins if catalogue.on_sale[row] and row not in skip][:end]
             skip.update(pins)
         if request.candidates is not None:
-            only = np.array(sorted(self._rows(request.candidates, "candidates", MAX_CANDIDATES)), np.int32)
-            only = only[selection.mask[only]]
+            rows = self._rows(request.candidates, "candidates", MAX_CANDIDATES)
+            only = np.array(sorted(set(rows) - skip), np.int32)
+            only, skip = only[selection.mask.take(only)], set()
 
         places = Places(catalogue, end - len(pins), skip, request.max_per_supplier, pins)
         if not places.count:
@@ -240,7 +235,9 @@ class ListBuilder:
         else:
             narrowed = selection.rows if request.selection else None
             top = self._candidates(user, arm, selection, narrowed)
-            rows, scores = (top and places.pick(*top, selection.flags)) or places.rank(score, narrowed)
+            rows, scores = (top and places.pick(*top, selection.flags)) or places.rank(
+                partial(score, key=request.selection), narrowed
+            )
         if pins:
             rows, scores = pins + rows, np.concatenate([_scores_in_order(score, pins), scores])
 
@@ -357,6 +354,7 @@ class ListBuilder:
         return NewItems(self.catalogue)
 
 
+_UNRANKED = b"unranked"
 _NO_ROWS = np.zeros(0, np.int32)
 
 

@@ -33,7 +33,7 @@ class Places(NamedTuple):
     def rank(self, score: ScoreRows, rows: Ints | None) -> Ranked:
         """The best of some rows, or of all. Fewer than `count` only if no more are eligible."""
         scores, skip = score(rows), np.fromiter(self.skip, np.int64, len(self.skip))
-        if rows is not None:
+        if rows is not None and len(skip):
             places = rows.searchsorted(skip)
             skip = places[rows.take(places, mode="clip") == skip] if len(rows) else places[:0]
         depth = 4 * self.count if self.max_per_supplier else self.count

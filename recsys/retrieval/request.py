@@ -169,7 +169,7 @@ class ListRequest(SimilarRequest):
         """Whether the list is simply the user's k best items."""
         return not (self.exclude or self.selection or self.max_per_supplier or self.for_one_user)
 
-    @property
+    @cached_property
     def for_one_user(self) -> bool:
         """Whether it has a field that lists in blocks do not take."""
         return bool(self.offset or self.context or self.pin or self.explain or self.candidates is not None)

@@ -1,7 +1,9 @@
 """One arm's scores over a catalogue's rows, and the best of them. The lower row wins a tie."""
 
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +14,25 @@ from recsys.retrieval.catalogue import LiveCatalogue
 
 _WORTH_A_PRODUCT = 6
 """A matrix product first repacks the items, which costs about as much as scoring four vectors."""
+_SUBSETS, _SUBSET_BYTES = 24, 1 << 20
+"""So many sets of rows, of up to this size, keep a copy of their vectors, since gathering them is slow."""
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Cache(OrderedDict[K, V]):
+    """It forgets its oldest entry."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self._size = size
+
+    def keep(self, key: K, value: V) -> V:
+        self[key] = value
+        if len(self) > self._size:
+            self.popitem(last=False)
+        return value
 
 
 class ArmScores:
@@ -34,6 +55,7 @@ class ArmScores:
         self.popular: Floats = np.concatenate([stored.popular, last])
         self._off_sale = np.where(catalogue.on_sale, np.float32(0), np.float32(-np.inf))
         self._bias, self._popular = self.bias + self._off_sale, self.popular + self._off_sale
+        self._subsets: Cache[bytes, tuple[Floats, Floats]] = Cache(_SUBSETS)
 
     @cached_property
     def items(self) -> Floats:
@@ -44,10 +66,18 @@ class ArmScores:
         trained = len(self._items)
         return np.stack([self._items[row] if row < trained else self._added[row - trained] for row in rows])
 
-    def of(self, vector: Floats | None, rows: Ints | None) -> Floats:
-        """For some rows, in rising order, or for all. Without a vector, the popular scores."""
+    def of(self, vector: Floats | None, rows: Ints | None, key: bytes = b"") -> Floats:
+        """For some rows, in rising order, or for all. Without a vector, the popular scores.
+
+        `key` names a set of rows that is likely to be asked for again.
+        """
         if vector is None:
             return self._popular.copy() if rows is None else self._popular[rows]
+        if key and rows is not None and len(rows) * vector.nbytes <= _SUBSET_BYTES:
+            items, bias = self._subsets.get(key) or self._subsets.keep(
+                key, (self._take(rows), self._bias[rows])
+            )
+            return items @ vector + bias
         scores = self._dot(vector, rows)
         scores += self._bias if rows is None else self._bias.take(rows)
         return scores
@@ -79,10 +109,15 @@ class ArmScores:
         # Copying rows out costs about as much as scoring three.
         if 4 * len(rows) > trained:
             return self._dot(vector, None)[rows]
-        if not len(added):
-            return self._items.take(rows, axis=0) @ vector
+        return self._take(rows) @ vector
+
+    def _take(self, rows: Ints) -> Floats:
+        """The vectors of some rows, in rising order."""
+        trained = len(self._items)
+        if not len(rows) or rows[-1] < trained:
+            return self._items.take(rows, axis=0)
         split = rows.searchsorted(trained)
-        return np.concatenate([self._items[rows[:split]], added[rows[split:] - trained]]) @ vector
+        return np.concatenate([self._items[rows[:split]], self._added[rows[split:] - trained]])
 
     @cached_property
     def _norms(self) -> Floats:
@@ -94,7 +129,11 @@ class ArmScores:
 def best(scores: Floats, skip: Ints | list[int], k: int) -> tuple[Ints, Floats]:
     """The places and values of the k highest scores above -inf, best first. `skip` is set to -inf."""
     scores[skip] = -np.inf
-    floor = np.partition(scores, -k)[-k] if len(scores) > k else -np.inf
+    floor = -np.inf
+    if len(scores) > k:
+        partitioned = scores.copy()
+        partitioned.partition(-k)
+        floor = partitioned[-k]
     (places,) = (scores >= floor if floor > -np.inf else scores > floor).nonzero()
-    places = places[(-scores[places]).argsort(kind="stable")[:k]]
-    return places.astype(np.int32), scores[places]
+    places = places.take((-scores.take(places)).argsort(kind="stable")[:k])
+    return places.astype(np.int32), scores.take(places)

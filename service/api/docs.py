@@ -38,6 +38,7 @@ def _failures(path: str, operation: dict[str, Any]) -> dict[int, str]:
         failures[400] = "The body cannot be read."
         failures[413] = f"The body is over {MAX_BODY:,} bytes."
         failures[415] = "The body is not declared as JSON."
+    failures[431] = "The URL and headers are too long. Send a long request as a POST."
     failures[422] = "A parameter or field is unknown, or its value is invalid or beyond its limit."
     if path not in ("/health/live", "/metrics"):
         failures[503] = "No release is loaded yet, or the route needs the store and it is down."

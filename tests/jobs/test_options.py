@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from jobs.cli import COMMANDS, _all_keys
+from jobs.cli import COMMANDS, all_keys
 from jobs.commands import retrain, serve
 from jobs.options import read_options
 from recsys.errors import InputError
@@ -15,7 +15,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def options(*arguments):
-    return read_options(retrain.Options, "retrain", ["--interactions", "log.csv", *arguments], _all_keys)
+    return read_options(retrain.Options, "retrain", ["--interactions", "log.csv", *arguments], all_keys)
 
 
 def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
@@ -56,7 +56,7 @@ def test_bad_flags_get_one_line(faircda):
 
 def test_a_secret_has_no_flag():
     with pytest.raises(InputError, match="unrecognized"):
-        read_options(serve.Options, "serve", ["--api-key", "x"], _all_keys)
+        read_options(serve.Options, "serve", ["--api-key", "x"], all_keys)
 
 
 def test_help_for_every_command_loads_no_heavy_library():
