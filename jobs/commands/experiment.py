@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from recsys.errors import InputError
-from recsys.settings import Positional
+from recsys.settings import Commas, Positional
 from service.settings import StoreSettings
 
 if TYPE_CHECKING:
@@ -24,21 +24,32 @@ class Options(StoreSettings):
     name: Annotated[str | None, Positional] = Field(
         default=None, min_length=1, max_length=100, description="the experiment; also the seed of its hash"
     )
+    arms: Annotated[list[str] | None, Commas] = Field(
+        default=None,
+        description="start: 2 to 5 of baseline, fair_cda, the variants and incumbent; "
+        "the first is the control (default: baseline,fair_cda)",
+    )
     weights: str | None = Field(
-        default=None, description="start: baseline's, then fair_cda's (default: 50,50)"
+        default=None, description="start: one for each arm, as in 90,10 (default: equal)"
     )
     coverage: float | None = Field(
         default=None, gt=0, le=1, description="start: the share of users who take part (default: 1)"
     )
     margin: float | None = Field(
-        default=None, gt=0, lt=1, description="start: the share of CTR that fairness may cost (default: 0.05)"
+        default=None,
+        gt=0,
+        lt=1,
+        description="start: the share of a figure that an arm may lose (default: 0.05)",
+    )
+    decide_on: Literal["ctr", "enrolments", "revenue"] | None = Field(
+        default=None, description="start: the figure that decides; the others are guardrails (default: ctr)"
     )
     planned_users: int | None = Field(
-        default=None, ge=1, le=10**10, description="start: users in both arms together (default: 20000)"
+        default=None, ge=1, le=10**10, description="start: users in all arms together (default: 20000)"
     )
-    rollout: Literal["baseline", "fair_cda"] | None = Field(default=None, description="stop: everyone's arm")
+    rollout: str | None = Field(default=None, min_length=1, description="stop: everyone's arm")
     holdback: float = Field(
-        default=0, ge=0, le=0.5, description="stop: a share of users who get the other arm, and are compared"
+        default=0, ge=0, le=0.5, description="stop: a share of users who keep the control, and are compared"
     )
 
     @field_validator("name")
@@ -50,7 +61,7 @@ class Options(StoreSettings):
 
     @field_validator("weights")
     @classmethod
-    def _is_two_weights(cls, text: str) -> str:
+    def _are_weights(cls, text: str) -> str:
         _shares(text)
         return text
 
@@ -59,20 +70,18 @@ class Options(StoreSettings):
         if self.action == "start" and self.name is None:
             raise ValueError("start needs a NAME, as in `faircda experiment start spring`")
         if self.action == "stop" and self.rollout is None:
-            raise ValueError(
-                "stop needs --rollout baseline or --rollout fair_cda, the arm that everyone gets"
-            )
+            raise ValueError("stop needs --rollout ARM, the arm that everyone gets, such as fair_cda")
         return self
 
 
-def _shares(text: str) -> tuple[float, float]:
+def _shares(text: str) -> tuple[float, ...]:
     try:
-        baseline, fair = map(float, text.split(","))
+        weights = [float(one) for one in text.split(",")]
     except ValueError:
-        baseline = fair = 0
-    if not (0 < baseline < 1e9 and 0 < fair < 1e9):
-        raise ValueError("give two positive numbers, as in 90,10")
-    return baseline / (baseline + fair), fair / (baseline + fair)
+        weights = []
+    if len(weights) < 2 or not all(0 < one < 1e9 for one in weights):
+        raise ValueError("give at least two positive numbers, one for each arm, as in 90,10")
+    return tuple(one / sum(weights) for one in weights)
 
 
 def run(options: Options) -> None:
@@ -106,20 +115,25 @@ def _require_the_services_store(options: Options, store: "Store") -> None:
 def _start(options: Options, store: "Store") -> None:
     from service.experiment import wording
     from service.experiment.control import change_plan, read_plan
-    from service.experiment.plan import Experiment
+    from service.experiment.plan import ARMS, Experiment
     from service.experiment.report import Design
     from service.experiment.snapshot import read_status
     from service.experiment.text import describe_power
 
-    _require_fair_arm(options)
-    given = options.model_dump(include={"coverage", "margin", "planned_users"}, exclude_none=True)
+    given = options.model_dump(
+        include={"coverage", "margin", "decide_on", "planned_users"}, exclude_none=True
+    )
+    if options.arms:
+        given["arms"] = tuple(options.arms)
     if options.weights:
         given["weights"] = _shares(options.weights)
 
     def begin(plan: "Plan") -> "Plan":
         if plan.running and plan.running.name == options.name:
-            return plan.amend(replace(plan.running, **given))
-        return plan.start(Experiment(options.name or "", time.time(), **given))
+            return _servable(options, store, plan.amend(replace(plan.running, **given)))
+        count = len(given.get("arms", ARMS))
+        design = {"weights": (1 / count,) * count} | given
+        return _servable(options, store, plan.start(Experiment(options.name or "", time.time(), **design)))
 
     before = read_plan(store).running
     experiments = change_plan(store, begin).experiments
@@ -148,9 +162,9 @@ def _stop(options: Options, store: "Store") -> None:
     arm, running = options.rollout or "", read_plan(store).running
     if options.name and not (running and running.name == options.name):
         raise InputError(f"The experiment {options.name!r} is not running. See `faircda experiment status`.")
-    if arm == "fair_cda" or options.holdback:
-        _require_fair_arm(options)
-    plan = change_plan(store, lambda plan: plan.roll_out(arm, options.holdback, time.time()))
+    plan = change_plan(
+        store, lambda old: _servable(options, store, old.roll_out(arm, options.holdback, time.time()))
+    )
     if running:
         print(f"Stopped {running.name!r}. Its results are kept.")
     if plan.running:
@@ -162,12 +176,23 @@ def _stop(options: Options, store: "Store") -> None:
         print(f"Everyone gets {arm}.")
 
 
-def _require_fair_arm(options: Options) -> None:
+def _servable(options: Options, store: "Store", plan: "Plan") -> "Plan":
+    """The plan, if the live release holds every arm that it gives to users."""
     from recsys.release.registry import Registry
+    from service.experiment.plan import ARMS
+    from service.state.release_cache import cached_arms
 
+    if plan.needed_arms in ([], ["baseline"]):
+        return plan
     registry = Registry(options.home)
-    if registry.live_id() and "fair_cda" not in registry.live().arms:
-        raise InputError(
-            f"{options.home}: the live release has no fair_cda arm. Retrain with --items and without "
-            "--baseline-only."
-        )
+    held = list(registry.last_good().arms) if registry.live_id() else cached_arms(store) or ARMS
+    for arm in plan.needed_arms:
+        if arm not in held:
+            remedy = (
+                "Retrain with --items and without --baseline-only"
+                if arm in ARMS
+                else f"Name one of {', '.join(held)} and incumbent, "
+                f"or add [variants.{arm}] to faircda.toml and retrain"
+            )
+            raise InputError(f"{options.home}: the live release has no {arm} arm. {remedy}.")
+    return plan

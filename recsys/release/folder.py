@@ -1,7 +1,7 @@
 """A release on disk: one flat, immutable folder of .npy arrays and JSON, with no pickle."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +93,10 @@ def read_manifest(folder: Path) -> Manifest:
 def serving_files(folder: Path) -> list[str]:
     """The names of the files that `read(folder)` opens: what a replica must copy."""
     return [MANIFEST, *(name for name in _document(folder)["files"] if not name.startswith(EXTRAS))]
+
+
+def arms_among(file_names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name.split(".")[1] for name in file_names if name.startswith("arm.")))
 
 
 def read(folder: Path, *, extras: bool = False, unverified: tuple[str, ...] = ()) -> Release:

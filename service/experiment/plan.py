@@ -97,10 +97,6 @@ class Experiment:
         buckets = Counter(arm for arm, experiment in self._buckets if experiment)
         return tuple(buckets[arm] / buckets.total() for arm in self.arms)
 
-    @property
-    def fair_share(self) -> float:
-        return self.shares[1]
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -172,6 +168,13 @@ class Plan:
             raise InputError(
                 f"The experiment {experiment.name!r} has already run, and its results are kept. "
                 "Choose a new name."
+            )
+        arms, weights = experiment.arms, experiment.weights
+        if not 2 <= len(set(arms)) == len(arms) <= MAX_ARMS:
+            raise InputError(f"--arms is {','.join(arms)}: name 2 to {MAX_ARMS} different arms.")
+        if len(weights) != len(arms):
+            raise InputError(
+                f"--weights has {len(weights)} numbers for {', '.join(arms)}. Give one for each arm."
             )
         if (smallest := experiment.coverage * min(experiment.weights)) < MIN_SHARE * (1 - 1e-9):
             raise InputError(

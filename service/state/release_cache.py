@@ -25,6 +25,12 @@ def cached_id(store: Store) -> str | None:
     return str(unpack(index)["release"]) if index else None
 
 
+def cached_arms(store: Store) -> list[str]:
+    """The arms of the release in a shared store, for a command whose home has none."""
+    index = store.get(LIVE) if store.shared else None
+    return folder.arms_among(unpack(index)["chunks"]) if index else []
+
+
 def cache_live(store: Store, registry: Registry) -> None:
     """Make a shared store match the registry's live release. The pointer moves last."""
     if not store.shared or registry.live_id() in (None, _whole_id(store)):

@@ -64,7 +64,7 @@ def planted_release(
             created=created,
             cursor=cursor,
             simulated=True,
-            metrics={a: figures[a] for a in arms},
+            metrics={a: figures.get(a, figures[FAIR]) for a in arms},
         ),
         users=IdMap.of(users),
         catalogue=catalogue,

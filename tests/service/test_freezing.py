@@ -1,5 +1,6 @@
 """What an experiment freezes, and when the automatic one gives way."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from recsys.release.registry import Registry
 from service.experiment.control import read_plan
 from service.experiment.freezing import follow
 from service.experiment.plan import Experiment, Plan
+from service.ledger.archive import Archive
 from service.settings import StoreSettings
 from service.store.opening import open_store
 from tests.service.ledger.site import Site
@@ -57,6 +59,21 @@ def test_the_ledger_renews_only_the_automatic_experiment_and_only_for_a_new_sett
     registry.publish(release_with(min_parity=0.95))
     assert experiments() == experiments() == names
     assert follow(home, read_plan(store)).budgets["fair_cda"].min_parity == (0.95 if automatic else 0.85)
+
+
+def test_retention_runs_during_the_automatic_experiment_and_its_counts_stay(store, home):
+    experiment = Experiment("default", time.time() - 101 * 86_400, automatic=True)
+    site = Site(store, home, days_ago=100, retention_days=30, experiment=experiment)
+    user = site.user("baseline")
+    site.serve(user, ["a1"])
+    site.status()
+    site.maintain()
+    assert not list(Archive(home).root.rglob("*.parquet"))
+    site.restart(rebuild=True)
+    site.now = time.time()
+    site.serve(user, ["a1"])
+    baseline = site.status().arms["baseline"]
+    assert (baseline.users, baseline.impressions) == (1, 2)
 
 
 def test_a_supplier_that_is_missing_when_an_experiment_starts_keeps_its_group(home):

@@ -38,6 +38,19 @@ def test_start_ramp_up_and_stop(command, store):
     assert read_plan(store).running.weights == (0.1, 0.9)
 
 
+def test_any_arms_can_be_tested_rolled_out_and_held_back(command, store, home):
+    Registry(home).publish(planted_release(arms=["baseline", "fair_cda", "strict"]))
+    command("start spring --arms incumbent,baseline,strict --coverage 0.5 --decide-on revenue")
+    command("start spring --arms incumbent,baseline,strict --coverage 1")
+    running = read_plan(store).running
+    assert (running.control, running.weights, running.coverage) == ("incumbent", (1 / 3,) * 3, 1)
+    assert running.decide_on == "revenue"
+    assert "strict" in command("status")
+    assert "90% of users get strict" in command("stop --rollout strict --holdback 0.1")
+    assert read_plan(store).running.arms == ("incumbent", "strict")
+    assert "Everyone gets incumbent" in command("stop --rollout incumbent")
+
+
 def test_a_ramp_up_promises_what_the_start_did(command, store, home):
     site = Site(store, home, days_ago=1, experiment=Experiment("winter", 0))
     site.busy_day(np.random.default_rng(0), users=1500, lists=1000, ctr=0.1, lift=0)
@@ -56,6 +69,13 @@ def test_a_ramp_up_promises_what_the_start_did(command, store, home):
         ("start second --coverage 0.5", "under a new name"),
         ("start third --weights 1", "two positive numbers"),
         ("start third --weights nan,1", "two positive numbers"),
+        ("start third --weights 1,1,1", "one for each arm"),
+        ("start third --arms baseline", "2 to 5 different arms"),
+        ("start third --arms baseline,baseline", "2 to 5 different arms"),
+        ("start third --arms a,b,c,d,e,f", "2 to 5 different arms"),
+        ("start third --arms baseline,strict", "add [variants.strict]"),
+        ("start second --arms fair_cda,baseline", "under a new name"),
+        ("stop --rollout fair", "no fair arm"),
         ("start third --coverage 0.0001", "the least is 0.1%"),
         ("start third --margin 5", "--margin"),
         ("stop", "needs --rollout"),
