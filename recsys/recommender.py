@@ -4,7 +4,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from html import escape
 from os import PathLike
@@ -20,7 +20,7 @@ from recsys import served_home
 from recsys.arrays import Floats, Ints
 from recsys.data.reading import read_dataset
 from recsys.errors import FaircdaError, InputError
-from recsys.io.frames import Frame, arrow_column
+from recsys.io.frames import Frame, arrow_column, columns_of
 from recsys.options import RunOptions
 from recsys.progress import log
 from recsys.release import folder
@@ -63,8 +63,8 @@ class Recommender:
         options = self.options
         with _flags_as_keywords():
             options.require_items(items is not None)
-            sources = {"interactions": _snapshot(interactions)}
-            sources |= {} if items is None else {"items": _snapshot(items)}
+            sources = {"interactions": _snapshot("interactions", interactions)}
+            sources |= {} if items is None else {"items": _snapshot("items", items)}
             dataset = read_dataset(options, sources["interactions"], sources.get("items"))
             options.require_groups(dataset.catalogue, "items")
 
@@ -259,30 +259,27 @@ def _retrain(home: Path, sources: dict[str, Frame | Path], options: RunOptions) 
         for name, source in sources.items():
             paths[name] = str(source if isinstance(source, Path) else Path(scratch, f"{name}.parquet"))
             if not isinstance(source, Path):
-                parquet.write_table(_to_arrow(source), paths[name])
+                parquet.write_table(_to_arrow(name, source), paths[name])
         answer = served_home.ask(
             "publish", home, **paths, **options.model_dump(mode="json", exclude_unset=True)
         )
     return answer["release"], answer["live"]
 
 
-def _snapshot(source: Frame | Location) -> Frame | Path:
+def _snapshot(name: str, source: Frame | Location) -> Frame | Path:
     """A form that `publish` can read again, though the caller edits their frame or changes directory."""
     if isinstance(source, str | PathLike):
         return Path(source).absolute()
-    if isinstance(source, pd.DataFrame):
-        levels = [name for name in source.index.names if name not in (None, *source.columns)]
-        return source.reset_index(levels) if levels else source.copy(deep=False)
-    # A stream can be read only once. The reader words the refusal of whatever is no table.
-    with suppress(TypeError, pa.ArrowInvalid):
-        source = pa.RecordBatchReader.from_stream(source).read_all()
-    return source
+    # A stream can be read only once.
+    return source.copy(deep=False) if isinstance(source, pd.DataFrame) else _to_arrow(name, source)
 
 
-def _to_arrow(frame: Frame) -> pa.Table:
-    if not isinstance(frame, pd.DataFrame):
-        return frame
-    return pa.table([arrow_column(column) for _, column in frame.items()], list(map(str, frame.columns)))
+def _to_arrow(name: str, frame: Frame) -> Frame:
+    columns = columns_of(name, frame)
+    table: Frame = pa.table(
+        [arrow_column(values) for _, values in columns], [heading for heading, _ in columns]
+    )
+    return table
 
 
 def _ids(argument: str, values: object) -> list[str]:

@@ -228,7 +228,7 @@ class ListBuilder:
             only, skip = only[selection.mask.take(only)], set()
 
         places = Places(catalogue, end - len(pins), skip, request.max_per_supplier, pins)
-        if not places.count:
+        if not places.size:
             rows, scores = [], np.zeros(0, np.float32)
         elif only is not None:
             rows, scores = places.rank(score, only)

@@ -19,7 +19,7 @@ class Places(NamedTuple):
     """The places to fill, and the rules that depend on the rest of the list."""
 
     catalogue: LiveCatalogue
-    count: int
+    size: int
     skip: Collection[int]
     max_per_supplier: int | None = None
     ahead: Sequence[int] = ()
@@ -28,29 +28,29 @@ class Places(NamedTuple):
     def pick(self, top: Ints, scores: Floats, allowed: Sequence[int]) -> Ranked | None:
         """The first eligible candidates, or None if they run out. A row of -1 is padding."""
         rows, places = self._walk(top, allowed)
-        return (rows, scores.take(places)) if len(rows) == self.count else None
+        return (rows, scores.take(places)) if len(rows) == self.size else None
 
     def rank(self, score: ScoreRows, rows: Ints | None) -> Ranked:
-        """The best of some rows, or of all. Fewer than `count` only if no more are eligible."""
+        """The best of some rows, or of all. Fewer than `size` only if no more are eligible."""
         scores, skip = score(rows), np.fromiter(self.skip, np.int64, len(self.skip))
         if rows is not None and len(skip):
             places = rows.searchsorted(skip)
             skip = places[rows.take(places, mode="clip") == skip] if len(rows) else places[:0]
-        depth = 4 * self.count if self.max_per_supplier else self.count
+        depth = 4 * self.size if self.max_per_supplier else self.size
         while True:
             top, top_scores = best(scores, skip, depth)
             if not self.max_per_supplier:
                 return (top if rows is None else rows[top]).tolist(), top_scores
-            chosen, places = self._walk(top if rows is None else rows[top], self.catalogue.on_sale)
-            if len(chosen) == self.count or len(top) < depth:
-                return chosen, top_scores.take(places)
+            chosen, kept = self._walk(top if rows is None else rows[top], self.catalogue.on_sale)
+            if len(chosen) == self.size or len(top) < depth:
+                return chosen, top_scores.take(kept)
             depth *= 2
             # Without the rest of the full suppliers' items, or one large supplier could fill any depth.
             codes = self.catalogue.supplier_codes
             used = np.bincount(codes[[*self.ahead, *chosen]], minlength=len(codes) + 1)
             full = (used >= self.max_per_supplier) & (np.arange(len(used)) > 0)
             blocked = full[codes if rows is None else codes[rows]]
-            blocked[top[places]] = False
+            blocked[top[kept]] = False
             skip = np.flatnonzero(blocked)
 
     def fits(self, row: int) -> bool:
@@ -63,7 +63,7 @@ class Places(NamedTuple):
         )
 
     def _walk(self, top: Ints, allowed: Sequence[int]) -> tuple[list[int], list[int]]:
-        catalogue, count, skip, limit, ahead = self
+        catalogue, size, skip, limit, ahead = self
         rows: list[int] = []
         places: list[int] = []
         supplier, used = catalogue.supplier, dict[str, int]()
@@ -78,6 +78,6 @@ class Places(NamedTuple):
                     continue
             rows.append(row)
             places.append(place)
-            if len(rows) == count:
+            if len(rows) == size:
                 break
         return rows, places

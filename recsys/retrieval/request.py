@@ -184,7 +184,8 @@ class ListRequest(SimilarRequest):
         return None if self.at is None else seconds(self.at)
 
     def at_moment(self, moment: float) -> Self:
-        return self.model_construct(**dict(self) | {"at": datetime.fromtimestamp(moment, UTC)})
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return self.model_construct(None, **fields | {"at": datetime.fromtimestamp(moment, UTC)})
 
 
 def validated(model: type[M], fields: Mapping[str, object]) -> M:
