@@ -99,6 +99,25 @@ def recent_events(settings: StoreSettings, manifest: Manifest) -> RecentEvents:
     return recent
 
 
+def top_impressions(settings: StoreSettings, arm: str, since: float) -> dict[str, int]:
+    """Each supplier's live impressions in positions 1 to 10 of one arm, without pinned items.
+
+    They are kept by day, so this counts from 00:00 UTC on the day of `since`.
+    Items without a supplier are under "".
+    """
+    if not _has_served(settings):
+        return {}
+    from service.ledger.supplier_counts import read_totals
+    from service.suppliers.counts import day_of, summed
+
+    rows = summed(read_totals(settings.home, day_of(since)), ("arm", "supplier")).to_pylist()
+    return {
+        one["supplier"]: one["top_impressions"]
+        for one in rows
+        if one["arm"] == arm and one["top_impressions"]
+    }
+
+
 def announce_release(settings: StoreSettings) -> None:
     """Call it after each publish or rollback, so that replicas and the automatic experiment follow."""
     if _has_served(settings):

@@ -27,13 +27,13 @@ class Options(HomeSettings):
 
 def run(options: Options) -> None:
     from recsys.release.registry import Registry
-    from service.ledger.supplier import supplier_counts, unknown_supplier
+    from service.ledger.supplier import counts_by_item, unknown_supplier
 
     catalogue = Registry(options.home).live().catalogue
     theirs = [index for index, name in enumerate(catalogue.supplier) if name == options.supplier]
     titles = {catalogue.ids[index]: catalogue.title[index] for index in theirs}
     since = (time.time() // 86_400 - options.last_days + 1) * 86_400 if options.last_days else 0
-    counts = supplier_counts(options.home, options.supplier, titles, since)
+    counts = counts_by_item(options.home, options.supplier, titles, since)
     if not theirs and not len(counts):
         raise unknown_supplier(options.home, options.supplier, set(catalogue.supplier))
 

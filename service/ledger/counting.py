@@ -16,6 +16,7 @@ from service.ledger.counter_batch import NO_ARM, CounterBatch, Slots
 from service.ledger.database import LedgerDb, first_places
 from service.ledger.ingest import distinct, event_keys, user_keys
 from service.ledger.item_codes import CODE, ItemCodes
+from service.ledger.supplier_counts import SupplierCounter
 from service.records import CLICK, ENROLL
 
 PURGE_ROWS = 20_000
@@ -39,6 +40,7 @@ class PendingClick(NamedTuple):
 class EventCounter:
     def __init__(self, db: LedgerDb) -> None:
         self._db, self._item_codes = db, ItemCodes(db)
+        self.suppliers = SupplierCounter(db, self._item_codes)
         stored = db.execute("SELECT experiment, document FROM tallies")
         self.stats = {name: ExperimentStats.decode(document) for name, document in stored}
         self.changed: set[str] = set()
@@ -50,6 +52,7 @@ class EventCounter:
         steps = {LISTS: self._count_lists, FEEDBACK: self._count_feedback, LOSSES: self._count_losses}
         new = {kind: step(tables[kind]) for kind, step in steps.items() if len(tables.get(kind, ()))}
         self._write()
+        self.suppliers.write()
         return {kind: table for kind, table in new.items() if len(table)}
 
     def set_history(self, experiment: str, users: Ints, history: Floats) -> None:
@@ -71,6 +74,11 @@ class EventCounter:
             stats = self.stats.setdefault(experiment, ExperimentStats())
             self._batches[experiment] = CounterBatch(self._db, self._item_codes, experiment, stats)
         return self._batches[experiment]
+
+    def _add_slots(self, experiment: str, slots: Slots, *, clicked: bool) -> None:
+        batch = self._batch(experiment)
+        batch.add_slots(slots, clicked=clicked)
+        self.suppliers.add_slots(batch.stats.arms, slots, clicked=clicked)
 
     def _write(self) -> None:
         for name, batch in self._batches.items():
@@ -110,7 +118,7 @@ class EventCounter:
             shown = (mine & ~reported)[owner]
             of = owner[shown]
             slots = Slots(user[of], arm[of], shelf[of], time[of], position[shown], codes[shown])
-            batch.add_slots(slots, clicked=False)
+            self._add_slots(name, slots, clicked=False)
 
         packed = codes.tobytes()
         columns = {
@@ -147,7 +155,8 @@ class EventCounter:
             stats.late += int((clicks & late).sum())
 
         value = np.rint(np.asarray(table["value"].fill_null(0)) * MONEY_UNIT)
-        self._count_enrolments(table.filter(enrol), user[enrol], value[enrol])
+        self._count_enrolments(enrolments := table.filter(enrol), user[enrol], value[enrol])
+        self.suppliers.add_enrolments(enrolments)
 
         # An enrolment is matched to its list only to find its shelf.
         in_time = np.asarray(table["traced"]) & ~late | enrol & np.asarray(
@@ -212,7 +221,7 @@ class EventCounter:
             slots[reports[first][2], False].append(reports[first][3])
         self._db.executemany("INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?)", waiting)
         for (experiment, clicked), rows in slots.items():
-            self._batch(experiment).add_slots(Slots(*map(np.array, zip(*rows, strict=True))), clicked=clicked)
+            self._add_slots(experiment, Slots(*map(np.array, zip(*rows, strict=True))), clicked=clicked)
         for experiment, sold in sales.items():
             arm, shelf, value = map(np.array, zip(*sold, strict=True))
             self._batch(experiment).stats.add_to_shelves(

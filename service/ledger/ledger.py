@@ -26,6 +26,7 @@ from service.ledger.rebuild import clear_counts, count_uncounted
 from service.ledger.releases import ReleaseFacts
 from service.ledger.retrains import read_retrains
 from service.ledger.settings import LedgerSettings
+from service.ledger.supplier import add_supplier_days
 from service.settings import MB
 from service.state.changes import Changes, preserve
 from service.state.recent_events import trim_feedback
@@ -70,10 +71,11 @@ class Ledger:
         self._home, self._releases = LedgerHome(settings.home), ReleaseFacts(settings.home)
         self._db, archive = LedgerDb(settings.home), Archive(settings.home)
         self._db.upgrade()
-        if not self._db.exists:
+        if is_new := not self._db.exists:
             self._db.create(archive.found())
             restore_results(self._db, self._home)
-        elif rebuild:
+        add_supplier_days(self._db, archive)
+        if rebuild and not is_new:
             clear_counts(self._db, archive, self._home.kept_plan())
         archive.root.mkdir(parents=True, exist_ok=True)
         self._index, self._clock = SegmentIndex(self._db, archive), SteadyClock(self._home)

@@ -88,6 +88,7 @@ def expire(index: SegmentIndex, home: LedgerHome, plan: Plan, retention_days: fl
         with db.transaction():
             index.replace(old)
             db.state.expired = expired
+            db.execute("DELETE FROM supplier_days WHERE day < ?", (before // DAY,))
         yield
     for experiment in plan.experiments:
         if experiment.stopped and experiment.stopped < before:

@@ -28,7 +28,7 @@ def clear_counts(db: LedgerDb, archive: Archive, plan: Plan) -> None:
         state.history_read = [name for name in state.history_read if name in state.frozen]
         for table in BY_EXPERIMENT:
             db.with_keys(f"DELETE FROM {table} WHERE experiment NOT IN {{keys}}", state.frozen)
-        for table in DERIVED:
+        for table in (*DERIVED, "supplier_days"):
             db.execute(f"DELETE FROM {table}")
         db.execute("UPDATE segments SET counted = 0")
 

@@ -1,11 +1,17 @@
 import csv
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from jobs.cli import main
 from service.experiment.wording import moment
-from service.ledger.supplier import supplier_counts
+from service.ledger.database import LedgerDb
+from service.ledger.supplier import counts_by_item
+from service.ledger.supplier_counts import MAX_PARTS, read_days
+from service.serving_state import top_impressions
+from service.settings import StoreSettings
+from service.suppliers.counts import joined, summed
 from tests.service.ledger.site import DAY
 
 
@@ -18,10 +24,64 @@ def test_all_suppliers_together_give_the_ledgers_totals(make_site, impressions):
     site.now += DAY
     site.click(lists[2], lists[2].items[9])
     arms = site.status().arms
-    rows = [row for n in range(7) for row in supplier_counts(site.home, f"B{n}", [], 0).to_pylist()]
+    rows = [row for n in range(7) for row in counts_by_item(site.home, f"B{n}", [], 0).to_pylist()]
     for name, arm in arms.items():
         sums = [sum(row[one] for row in rows if row["arm"] == name) for one in ("impressions", "clicks")]
         assert sums == [arm.groups["minority"].impressions, arm.groups["minority"].clicks]
+
+
+@pytest.mark.parametrize("impressions", ["served", "reported"])
+def test_the_daily_counts_equal_the_archives_through_merges_a_rebuild_and_an_upgrade(make_site, impressions):
+    def everything():
+        rows = joined(read_days(site.home, 0)).to_pylist()
+        return sorted(tuple(row.values()) for row in rows if row["impressions"] or row["enrolments"])
+
+    def daily():
+        rows = summed(joined(read_days(site.home, 0)), ("supplier", "day", "arm")).to_pylist()
+        return {
+            (row["supplier"], moment(row["day"] * DAY, "%Y-%m-%d"), row["arm"]): (
+                row["impressions"],
+                row["clicks"],
+            )
+            for row in rows
+            if row["supplier"].startswith("B")
+        }
+
+    site, rng = make_site(days_ago=3, impressions=impressions), np.random.default_rng(0)
+    for passes in (MAX_PARTS + 2, 1):
+        for _ in range(passes):
+            site.busy_day(rng, users=30, lists=5, ctr=0.2)
+            site.status()
+        site.now += DAY
+    expected = {}
+    for name in (f"B{n}" for n in range(7)):
+        for row in counts_by_item(site.home, name, [], 0).to_pylist():
+            shown, clicked = expected.get(key := (name, row["day"], row["arm"]), (0, 0))
+            if row["impressions"]:
+                expected[key] = shown + row["impressions"], clicked + row["clicks"]
+    assert daily() == expected
+    counted = everything()
+    site.restart(rebuild=True)
+    assert everything() == counted
+    with closing(LedgerDb(site.home)) as db:
+        db.execute("DROP TABLE supplier_days")
+    site.restart()
+    assert everything() == counted
+
+
+def test_top_impressions_are_the_first_ten_places_of_one_arm_since_a_day(make_site, tmp_path):
+    settings = StoreSettings(home=tmp_path / "home")
+    assert top_impressions(settings, "fair_cda", 0) == {}
+    site = make_site(days_ago=3)
+    fair = site.user("fair_cda")
+    site.serve(fair, ["b1"])
+    site.now += 2 * DAY
+    site.serve(fair, [*(f"a{7 * n}" for n in range(8)), "x1", "b1", "b2"])
+    site.serve(site.user("baseline"), ["b3"])
+    site.log(site.make_list(fair, ["b4", "b5"])._replace(offset=9))
+    site.status()
+    assert top_impressions(settings, "fair_cda", site.now) == {"A0": 8, "": 1, "B1": 1, "B4": 1}
+    assert top_impressions(settings, "fair_cda", 0)["B1"] == 2
 
 
 def test_the_command_answers_by_arm_day_and_item(home, make_site, monkeypatch, tmp_path, capsys):
