@@ -63,8 +63,10 @@ class PairState(NamedTuple):
     def after(self, kind: int, time: float) -> Self:
         """One pair's state after one more event from the service."""
         if kind == Kind.CLICK:
-            return self._replace(clicked=max(self.clicked, time))
-        return self._replace(enrolled=kind == Kind.ENROLL, changed=time) if time >= self.changed else self
+            return type(self)(self.enrolled, self.changed, self.disliked, max(self.clicked, time))
+        if time < self.changed:
+            return self
+        return type(self)(kind == Kind.ENROLL, time, self.disliked, self.clicked)
 
 
 _DECISIONS = np.array([Kind.UNENROLL, Kind.CLICK, *[Kind.DISLIKE] * 2, *[Kind.ENROLL] * 4], np.int8)

@@ -13,14 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys.arrays import Floats, Ints
-from recsys.data.events import UNTIMED
 from recsys.errors import InputError
 from recsys.release.model import BASELINE, CANDIDATES
 from recsys.retrieval import explanation
 from recsys.retrieval.catalogue import LiveCatalogue
 from recsys.retrieval.exploration import NewItems
 from recsys.retrieval.filters import Filters, Selection
-from recsys.retrieval.history import NOTHING_RECENT, Recent, UserHistory
+from recsys.retrieval.history import NOTHING_RECENT, Positives, Recent, UserHistory, last_time
 from recsys.retrieval.ranking import Places, Ranked, ScoreRows
 from recsys.retrieval.request import MAX_CANDIDATES, MAX_CONTEXT, MAX_PINS, ListRequest, SimilarRequest
 from recsys.retrieval.scoring import ArmScores, Cache, best
@@ -74,6 +73,7 @@ class ListBuilder:
         self._ordered = self.release.fold_in.ordered
         self._filters = Filters(catalogue)
         self._arms: dict[str, ArmScores] = {}
+        self._stand_ins: dict[int, int] = {}
         self._folded: Cache[tuple[str, str], _Folded] = Cache(CACHED_USERS)
         self._similar: Cache[tuple[int, bytes], tuple[Ints, Floats]] = Cache(CACHED_ITEMS)
         self._selections: Cache[bytes, Selection] = Cache(
@@ -92,7 +92,7 @@ class ListBuilder:
         index = self.release.users.index(user_id)
         user = None
         if request.context:
-            user = self._user_of(self._history(user_id, request, recent), request.moment)
+            user = self._user_of(*self._edges(user_id, request, recent), request.moment)
         elif self._ordered or user_id in recent.users:
             user = self.changed_user(user_id, index, arm, recent, request.moment)
         if not (explore or request.for_one_user) and (listing := self._ready_list(user, index, arm, request)):
@@ -100,8 +100,8 @@ class ListBuilder:
 
         listing = self._list(user or self.stored_user(index, arm), arm, request, explore)
         if request.explain:
-            history = self._history(user_id, request, recent)
-            return listing._replace(because=self._explain(listing, history, arm, request.moment))
+            positives, _ = self._edges(user_id, request, recent)
+            return listing._replace(because=self._explain(listing, positives, arm, request.moment))
         return listing
 
     def similar(self, row: int, request: SimilarRequest) -> Ranked:
@@ -137,10 +137,10 @@ class ListBuilder:
             return kept.user
         history, at = UserHistory(self.release, index), time.time() if at is None else at
         changed = history.apply(self._untrained(user_id, recent))
-        last_time = history.last_time() if self._ordered else UNTIMED
-        in_visit = self._in_visit(last_time, at)
-        user = self._user_of(history, at) if changed or in_visit else None
-        return self._folded.keep((user_id, arm), _Folded(hash(events), last_time, in_visit, user)).user
+        positives, taken = history.edges()
+        in_visit = self._in_visit(newest := last_time(positives), at)
+        user = self._user_of(positives, taken, at) if changed or in_visit else None
+        return self._folded.keep((user_id, arm), _Folded(hash(events), newest, in_visit, user)).user
 
     def stored_user(self, index: int | None, arm: str) -> User:
         """The user as the release has them. None is a stranger."""
@@ -265,11 +265,12 @@ class ListBuilder:
             user.candidates = best(self.scores(arm).of(user.vector, None), user.taken, CANDIDATES)
         return user.candidates
 
-    def _history(self, user_id: str, request: ListRequest, recent: Recent) -> UserHistory:
+    def _edges(self, user_id: str, request: ListRequest, recent: Recent) -> tuple[Positives, Ints]:
         history = UserHistory(self.release, self.release.users.index(user_id))
         history.apply(self._untrained(user_id, recent))
-        context = self._rows(request.context, "context", MAX_CONTEXT)
-        return history.with_context(context, time.time() if request.moment is None else request.moment)
+        if context := self._rows(request.context, "context", MAX_CONTEXT):
+            history.add_context(context, time.time() if request.moment is None else request.moment)
+        return history.edges()
 
     def _untrained(self, user_id: str, recent: Recent) -> list[tuple[int, int, float]]:
         row_of = self.catalogue.row
@@ -277,33 +278,35 @@ class ListBuilder:
             (row_of[item], kind, when) for item, kind, when in recent.untrained(user_id) if item in row_of
         ]
 
-    def _user_of(self, history: UserHistory, at: float | None) -> User:
-        taken = np.fromiter(history.taken, np.int32, len(history.taken))
-        if not (rows := history.positives()):
+    def _user_of(self, positives: Positives, taken: Ints, at: float | None) -> User:
+        if not len(positives.rows):
             return User(POPULAR, None, taken)
-        vector = self.release.fold_in.vector(*self._columns(history, rows), time.time() if at is None else at)
+        vector = self.release.fold_in.vector(*self._known(positives), time.time() if at is None else at)
         return User(FOLD_IN, vector, taken)
 
-    def _columns(self, history: UserHistory, rows: list[int]) -> tuple[Ints, Floats, Floats | None]:
-        """Some of a user's positives as fold-in takes them: items, weights and times."""
-        trained, timed = self.catalogue.trained, self.release.history.time is not None
-        return (
-            np.array([row if row < trained else self._stand_in(row) for row in rows], np.int64),
-            np.array([history.weights[row] for row in rows], np.float32),
-            np.array([history.times[row] for row in rows]) if timed else None,
-        )
+    def _known(self, positives: Positives) -> Positives:
+        """With a stand-in for each added item."""
+        trained = self.catalogue.trained
+        if len(self.catalogue.ids) == trained or positives.rows.max() < trained:
+            return positives
+        rows = [row if row < trained else self._stand_in(row) for row in positives.rows.tolist()]
+        return positives._replace(rows=np.array(rows))
 
     def _stand_in(self, added: int) -> int:
         """The release's nearest item, for fold-in, which knows no others."""
-        return int(self.scores(BASELINE).cosines(added)[: self.catalogue.trained].argmax())
+        if added not in self._stand_ins:
+            self._stand_ins[added] = int(
+                self.scores(BASELINE).cosines(added)[: self.catalogue.trained].argmax()
+            )
+        return self._stand_ins[added]
 
     def _explain(
-        self, listing: Listing, history: UserHistory, arm: str, at: float | None
+        self, listing: Listing, positives: Positives, arm: str, at: float | None
     ) -> list[list[str] | str]:
-        catalogue, fold_in, own = self.catalogue, self.release.fold_in, history.positives()
+        catalogue, fold_in, own = self.catalogue, self.release.fold_in, positives.rows.tolist()
         causes: list[list[int]] = [[] for _ in listing.rows]
         if own and listing.rows:
-            items, weights, times = self._columns(history, own)
+            items, weights, times = self._known(positives)
             moment = time.time() if at is None else at
 
             def vector_without(place: int | None) -> Floats:
@@ -346,8 +349,8 @@ class ListBuilder:
     def _source(self, index: int) -> str:
         return MODEL if any(self._weights[self._starts[index] : self._starts[index + 1]]) else POPULAR
 
-    def _in_visit(self, last_time: float, at: float | None) -> bool:
-        return self._ordered and self.release.fold_in.in_visit(last_time, time.time() if at is None else at)
+    def _in_visit(self, newest: float, at: float | None) -> bool:
+        return self._ordered and self.release.fold_in.in_visit(newest, time.time() if at is None else at)
 
     @cached_property
     def _new_items(self) -> NewItems:
