@@ -13,6 +13,7 @@ from service.errors import StoreError
 from service.experiment.control import read_plan, restored
 from service.experiment.freezing import renew_automatic
 from service.experiment.plan import Plan
+from service.ledger.feedback_copy import FeedbackCopy
 from service.ledger.home import LedgerHome
 from service.ledger.settings import LedgerSettings
 from service.settings import MB, StoreSettings
@@ -94,6 +95,8 @@ def recent_events(settings: StoreSettings, manifest: Manifest) -> RecentEvents:
     recent = RecentEvents(cap)
     if _has_served(settings):
         with open_store(settings) as store:
+            # As `serve` does when it starts, in case the home was just restored or the store emptied.
+            FeedbackCopy(LedgerHome(settings.home), store, cap).restore()
             recent = RecentEvents.load(store, cap)
     recent.trained_through = manifest.cursor
     return recent

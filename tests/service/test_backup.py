@@ -1,5 +1,6 @@
 """Backups, and what a restored home knows."""
 
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -52,14 +53,20 @@ def test_a_mistyped_home_or_a_file_inside_it_is_refused(home, faircda, tmp_path)
 
 
 @pytest.mark.parametrize("how", ["backup", "tar"])
-def test_a_restored_home_never_lists_the_item_just_bought(serve, home, restored, how):
+def test_a_restored_home_never_lists_the_item_just_bought(serve, home, restored, how, faircda, tmp_path):
     # The command also holds what no ledger has archived.
     server = serve(home, ledger=how == "tar")
     bought = item_ids(recommend(server, "u0"))[0]
     assert post(server, "u0", bought) == 202
     if how == "tar":
         eventually(lambda: (home / "ledger" / ENTRIES).exists() and (home / "ledger" / ENTRIES).read_bytes())
-    assert bought not in item_ids(recommend(serve(restored(how), ledger=False), "u0", k=200))
+    copy = shutil.copytree(new := restored(how), tmp_path / "copy")
+    assert bought not in item_ids(recommend(serve(new, ledger=False), "u0", k=200))
+    faircda("export", "--home", copy, "--arm", "assigned", "--out", tmp_path / "lists.csv")
+    listed = [
+        line.split(",")[2] for line in (tmp_path / "lists.csv").read_text().split() if line[:3] == "u0,"
+    ]
+    assert (len(listed), bought in listed) == (20, False)
 
 
 @pytest.mark.parametrize("how", ["backup", "tar"])
