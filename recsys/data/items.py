@@ -4,18 +4,30 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from recsys.arrays import Bools, Ints
 from recsys.data import statuses
-from recsys.data.catalogue import ADDED
+from recsys.data.catalogue import (
+    ADDED,
+    ATTRIBUTE_KEY,
+    MAX_ATTRIBUTES,
+    SEPARATOR,
+    Attribute,
+    edited_attributes,
+)
 from recsys.data.ids import MAX_ID_LENGTH
 from recsys.data.log import ITEM_NAMES
 from recsys.data.settings import ReadSettings
 from recsys.errors import InputError
 from recsys.io.columns import Column, plain, quoted, suffixed
+from recsys.io.numbers import numbers, numeric_share
+from recsys.io.parts import cell_text
 from recsys.io.settings import NO_COLUMN
 from recsys.io.tables import NULLS, Table
 from recsys.progress import log
@@ -47,9 +59,12 @@ class Item(NamedTuple):
     category: str = ""
     group: str = ""
     hidden: bool = False
+    attributes: Mapping[str, Attribute | None] = MappingProxyType({})
 
 
 def item_columns(settings: ReadSettings) -> list[Column]:
+    if len(settings.attribute) > MAX_ATTRIBUTES:
+        raise InputError(f"--attribute names more than {MAX_ATTRIBUTES} columns, the limit. Name fewer.")
     # The log's name for the column is the likeliest one here too.
     id_names = (plain(settings.item_column or ""), ITEM_NAMES[0], "id", *ITEM_NAMES[1:])
     has_suppliers = settings.supplier_column != NO_COLUMN
@@ -62,6 +77,10 @@ def item_columns(settings: ReadSettings) -> list[Column]:
         Column("category", "--category-column", _CATEGORY_NAMES, settings.category_column, required=False),
         Column("group", "--group-column", ("supplier_group",), group, required=by_column),
         Column("hidden", "--hidden-column", ("is_hidden",), settings.hidden_column, required=False),
+        *(
+            Column(ATTRIBUTE_KEY + name, "--attribute", named=name, shared=True)
+            for name in settings.attribute
+        ),
     ]
 
 
@@ -85,7 +104,10 @@ def read_items(table: Table, settings: ReadSettings) -> tuple[dict[str, Item], d
         hidden |= _off_sale(table, name, item)
     supplier = _main_suppliers(table, supplier, settings.supplier_separator)
     _warn_of_spellings(table.source, set(supplier))
-    items = dict(zip(ids, map(Item, supplier, title, category, group, hidden.tolist()), strict=True))
+    columns = {name: _attribute(table, ATTRIBUTE_KEY + name, item) for name in settings.attribute}
+    attributes = ({name: column[at] for name, column in columns.items()} for at in range(len(ids)))
+    rows = map(Item, supplier, title, category, group, hidden.tolist(), attributes)
+    items = dict(zip(ids, rows, strict=True))
     counts = {f"items file: {phrase}": count for phrase, count in table.counts.items()}
     return items, counts | {"items file: repeated rows, merged": len(table) - len(items)}
 
@@ -96,7 +118,7 @@ def changed(items: Mapping[str, Item], changes: Mapping[str, Mapping[str, Any]])
     for item_id, change in changes.items():
         before = result.get(item_id, Item(hidden=not change.get(ADDED)))
         fields = {name: value for name, value in change.items() if value is not None and name in Item._fields}
-        after = before._replace(**fields)
+        after = before._replace(**fields | {"attributes": {**before.attributes, **edited_attributes(change)}})
         # The group in the file was the former supplier's.
         result[item_id] = after if after.supplier == before.supplier else after._replace(group="")
     return result
@@ -118,13 +140,32 @@ def _warn_of_spellings(source: str, suppliers: set[str]) -> None:
 def _texts(table: Table, name: str, item: Ints) -> list[str]:
     """Each item's value in a column. `item` is each row's item."""
     codes, written = table.codes(name) if name in table else (np.zeros_like(item), [""])
-    # Text that looks the same is the same: a Mac and a PC encode accents differently.
-    texts = [
-        "" if one in NULLS else unicodedata.normalize("NFC", one).replace("\xa0", " ") for one in written
+    places = {"": _BLANK}
+    value = np.array([places.setdefault(_tidy(one, name), len(places)) for one in written])[codes]
+    return list(map(list(places).__getitem__, _merged(table, name, item, value).tolist()))
+
+
+def _tidy(text: str, column: str) -> str:
+    """A list becomes `Art|Design`. Accents are normalised, since systems encode them differently."""
+    if text.startswith("[") and column != "title":
+        with suppress(orjson.JSONDecodeError):
+            text = SEPARATOR.join(map(cell_text, orjson.loads(text)))
+    return "" if text in NULLS else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
+def _attribute(table: Table, name: str, item: Ints) -> list[Attribute | None]:
+    """Numbers or truth values if the whole column is, and otherwise text. A code such as 007 is text."""
+    texts = _texts(table, name, item)
+    if {one.lower() for one in texts} <= {"true", "false", ""}:
+        return [one.lower() == "true" if one else None for one in texts]
+    if numeric_share(table, name) < 1 or any(re.match(r"\+|-?0\d|\d{16}", one) for one in set(texts)):
+        return [one or None for one in texts]
+    values = np.full(len(texts), np.nan)
+    np.fmax.at(values, item, numbers(table, name))
+    return [
+        None if one != one else int(one) if abs(one) < 2**53 and one % 1 == 0 else one
+        for one in values.tolist()
     ]
-    numbers = {"": _BLANK}
-    value = np.array([numbers.setdefault(one, len(numbers)) for one in texts])[codes]
-    return list(map(list(numbers).__getitem__, _merged(table, name, item, value).tolist()))
 
 
 def _merged(table: Table, name: str, item: Ints, value: Ints) -> Ints:

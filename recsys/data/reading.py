@@ -175,6 +175,8 @@ def _read_items(
 ) -> tuple[dict[str, Item] | None, dict[str, int]]:
     movies = movielens.movies() if movielens else None
     if table is None:
+        if settings.attribute:
+            raise InputError("--attribute names a column of the items file, and there is none. Pass --items.")
         return movies, {}
     on_table(table)
     items, counts = read_items(table, settings)
@@ -207,7 +209,7 @@ def _catalogue(
     source: str,
 ) -> Catalogue:
     unlisted = Item(hidden=True)
-    supplier, title, category, written, hidden = map(
+    supplier, title, category, written, hidden, attributes = map(
         list, zip(*(items.get(one, unlisted) for one in ids), strict=True)
     )
     if any(written) or settings.group_by == "column":
@@ -223,7 +225,8 @@ def _catalogue(
                 log.warning(
                     "The running experiment freezes the groups: %s items would change theirs.", f"{held:,}"
                 )
-    return Catalogue(IdMap.of(ids), supplier, title, category, ~np.array(hidden), group, names)
+    columns = {name: [one.get(name) for one in attributes] for name in sorted(set().union(*attributes))}
+    return Catalogue(IdMap.of(ids), supplier, title, category, ~np.array(hidden), group, names, columns)
 
 
 def _item_counts(catalogue: Catalogue, items: Mapping[str, Item], edges: Interactions) -> dict[str, int]:

@@ -47,6 +47,10 @@ class ReadSettings(PairSettings):
     category_column: str | None = Field(default=None, description="in the items file")
     group_column: str | None = Field(default=None, description="in the items file")
     hidden_column: str | None = Field(default=None, description="in the items file")
+    attribute: Annotated[list[str], Commas] = Field(
+        default_factory=list,
+        description="a column of the items file that requests can filter on",
+    )
     ignore_column: Annotated[list[str], Commas] = Field(
         default_factory=list, description="a column, such as state, that does not change what a row means"
     )

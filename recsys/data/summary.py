@@ -26,6 +26,8 @@ def fingerprint(dataset: Dataset) -> str:
     digest = hashlib.sha256(
         orjson.dumps([catalogue.supplier, catalogue.title, catalogue.category, catalogue.group_names])
     )
+    if catalogue.attributes:
+        digest.update(orjson.dumps(catalogue.attributes))
     ids = [one.arrays[name] for one in (dataset.users, catalogue.ids) for name in ("starts", "text")]
     for array in (
         *ids,

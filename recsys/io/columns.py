@@ -41,6 +41,8 @@ class Column:
     """The flag's value. It replaces every other name."""
     required: bool = True
     max_length: int | None = None
+    shared: bool = False
+    """Whether another key may read the same column."""
 
     @cached_property
     def ranks(self) -> list[list[str]]:
@@ -96,17 +98,19 @@ class Selection:
         """Each key's place in the header, in the header's order."""
         check_columns(source, len(header))
         chosen: dict[str, int] = {}
+        taken: set[int] = set()
         # Named columns come first, so that no other column takes one for its usual name.
         for column in sorted(self.wanted, key=lambda column: column.named is None):
-            free = ["" if place in chosen.values() else name for place, name in enumerate(header)]
+            free = ["" if at in taken and not column.shared else name for at, name in enumerate(header)]
             places = column.places(free)
             if len(places) > 1:
                 raise _ambiguous(column, [header[place] for place in places], source)
             if places:
                 chosen[column.key] = places[0]
+                taken.update([] if column.shared else places)
             elif (column.required or (column.named and column.ranks)) and not column.among(self.elsewhere):
                 raise InputError(_missing(column, header, source) + self.hint)
-        rest = [(name, at) for at, name in enumerate(header) if name and at not in chosen.values()]
+        rest = [(name, at) for at, name in enumerate(header) if name and at not in taken]
         for name, at in rest:
             if self.check and self.check(name):
                 key = CHECKED + plain(name)

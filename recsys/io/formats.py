@@ -72,7 +72,7 @@ def _read_parquet(source: Source, selection: Selection) -> Part:
         tables, rows = [part.cells], range(1, file.metadata.num_rows + 1)
         # A small file can repeat a long value millions of times, so each batch is checked as it is unpacked.
         for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
-            tables.append(arrow_part(source.name, batch.columns, header, chosen).cells)
+            tables.append(arrow_part(source.name, map(batch.column, names), header, chosen).cells)
             replace(part, cells=tables[-1], lines=rows).check_lengths(selection)
             rows = rows[len(batch) :]
     except (pa.ArrowException, OSError) as error:

@@ -1,6 +1,7 @@
 """What events, ratings, feedback and the items file make of a dataset."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -227,3 +228,30 @@ def test_the_fingerprint_follows_everything_that_a_release_depends_on(read):
 def test_settings_are_checked_before_anything_is_read(setting):
     with pytest.raises(ValidationError):
         DataSettings(interactions="log.csv", **setting)
+
+
+def test_attributes_are_numbers_truth_values_or_text(read):
+    items = (
+        "id;vendor;Price;zip;free;topic\n"
+        'a;Ash;1.234,5;007;TRUE;["Art","Law"]\na;;;;;\nb;Fir;20;12;false;Art|Design\nc;Fir;n/a;;;\n'
+    )
+    edits = {"b": {"attributes.price": None, "attributes.level": 2}}
+    names = ["price", "zip", "free", "topic"]
+    catalogue = read("user,item\nu,a\n", items, attribute=names, live={"item_changes": edits}).catalogue
+    assert catalogue.category == ["Art|Law", "Art|Design", ""]
+    assert catalogue.attributes == {
+        "price": [1234.5, None, None],
+        "zip": ["007", "12", None],
+        "free": [True, False, None],
+        "topic": ["Art|Law", "Art|Design", None],
+        "level": [None, 2, None],
+    }
+    with pytest.raises(InputError, match=r'no "colour" column among .* --attribute'):
+        read("user,item\nu,a\n", items, attribute="colour")
+
+
+def test_an_attribute_may_be_the_supplier_in_any_form_of_file(read):
+    frame = pd.DataFrame({"item_id": ["a"], "supplier": ["Ash"], "price": [9]})
+    for items in (frame.to_parquet(), frame.to_json(orient="records"), frame.to_csv()):
+        catalogue = read("user,item\nu,a\n", items, attribute="supplier,price").catalogue
+        assert (catalogue.supplier, catalogue.attributes) == (["Ash"], {"price": [9], "supplier": ["Ash"]})
