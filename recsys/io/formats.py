@@ -22,7 +22,7 @@ from recsys.io.parts import MAX_ROWS, Part, arrow_part, cell_text, check_rows, d
 from recsys.io.settings import TableSettings
 from recsys.io.sources import ZIP, Source
 
-_SAMPLE_BYTES, _BATCH_ROWS = 1 << 18, 1 << 14
+_SAMPLE_BYTES, _BATCH_ROWS = 1 << 18, 1 << 15
 _WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
@@ -49,14 +49,14 @@ def read_part(source: Source, selection: Selection, settings: TableSettings) -> 
 def to_utf8(source: Source, encoding: str, option: str) -> bytes:
     """A byte-order mark wins over `encoding`."""
     try:
-        text: str = decode(source.content, Encoding(encoding, codecs.lookup(encoding)), "strict")[0]
+        text, used = decode(source.content, Encoding(encoding, codecs.lookup(encoding)), "strict")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{source.name}, line {line:,}: not {encoding} text. Mend the line, save the file as UTF-8, "
             f"or name its encoding, as in {option} cp1252 for Excel's CSV in Western Europe and the Americas."
         ) from None
-    return text.encode()
+    return source.content.removeprefix(codecs.BOM_UTF8) if used.name == "utf-8" else str.encode(text)
 
 
 def _read_parquet(source: Source, selection: Selection) -> Part:

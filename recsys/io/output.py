@@ -13,6 +13,7 @@ from pyarrow import csv
 
 from recsys.errors import InputError
 from recsys.files import replacing
+from recsys.progress import CONTROL
 
 Columns = Mapping[str, Any]
 """Arrays of NumPy or Arrow, or lists, all of one length."""
@@ -23,16 +24,22 @@ def write_csv(path: Path, parts: Columns | Iterable[Columns], *, spreadsheet: bo
 
     Text is written exactly, for scripts. With `spreadsheet`, it is written for people: with a byte-order
     mark, which Excel needs for UTF-8, and with an apostrophe before text that would run as a formula.
+    On a terminal, control characters become spaces.
     """
     with _opened(path) as file:
+
+        def write(rows: pa.Table | pa.RecordBatch) -> None:
+            lines = _lines(rows, spreadsheet)
+            file.write(CONTROL.sub(" ", str(lines, "utf-8")).encode() if file.isatty() else lines)
+
         if spreadsheet:
             file.write("\ufeff".encode())
         for index, part in enumerate([parts] if isinstance(parts, Mapping) else parts):
             table = pa.table(dict(part))
             if index == 0:
-                file.write(_lines(pa.table([[name] for name in part], table.column_names), spreadsheet))
+                write(pa.table([[name] for name in part], table.column_names))
             for batch in table.to_batches(100_000):
-                file.write(_lines(batch, spreadsheet))
+                write(batch)
 
 
 @contextmanager

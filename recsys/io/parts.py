@@ -77,9 +77,11 @@ class Part:
     def _all_cells(self, test: Callable[[pa.ChunkedArray, str], Bools | bool]) -> Bools:
         """The rows in which every cell passes a test, which also gets the column's heading."""
         found = np.ones(len(self.cells), bool)
-        for key, place in self.chosen.items():
+        for key in sorted(
+            self.chosen, key=lambda key: self.cells[key].type == pa.string()
+        ):  # Cheapest first.
             if found.any():
-                found &= test(self.cells[key], self.header[place])
+                found &= test(self.cells[key], self.header[self.chosen[key]])
         return found
 
 

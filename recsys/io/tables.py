@@ -161,7 +161,7 @@ class Table:
         return ranks[codes], values
 
 
-def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
+def distinct(column: pa.ChunkedArray) -> tuple[Ints, pa.Array]:
     """Each row's index into the column's distinct values, which are in no order."""
     if (
         column.type == pa.string()
@@ -174,7 +174,7 @@ def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
         values, members = (one.combine_chunks() for one in rows.aggregate([("row", "list")]).columns)
         codes[members.values.to_numpy()] = members.value_parent_indices().to_numpy()
         return codes, values
-    encoded = pa.chunked_array(column.dictionary_encode(null_encoding="encode")).combine_chunks()
+    encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
     return encoded.indices.to_numpy(), encoded.dictionary
 
 

@@ -1,5 +1,8 @@
 import csv
 import gzip
+import os
+import tty
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,3 +50,12 @@ def test_a_failure_halfway_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_csv(tmp_path / "a.csv", parts())
     assert [rows_of(path) for path in tmp_path.iterdir()] == [[["id"], ["old"]]]
+
+
+def test_a_terminal_gets_no_control_characters():
+    screen, terminal = os.openpty()
+    tty.setraw(terminal)
+    write_csv(Path(os.ttyname(terminal)), {"title": ["a\x1b[2Jb"]})
+    with os.fdopen(screen, "rb") as shown:
+        assert [shown.readline(), shown.readline()] == [b"title\n", b"a [2Jb\n"]
+    os.close(terminal)
