@@ -49,6 +49,8 @@ _TITLE_NAMES = (
 _CATEGORY_NAMES = ("genre subject topic",)
 _SEVERAL = re.compile(r"\s*[,;|]\s*|\s+(?:&|/|and)\s+")
 _NAME_ENDINGS = {"", "inc", "llc", "ltd", "co", "company", "sons", "jr", "phd", "md"}
+_MANY_LISTS = 0.05
+"""The share of suppliers' names that overlap, above which the overlaps are unlikely to be chance."""
 _BLANK, _ON, _OFF = range(3)
 _UNCLEAR = -1
 
@@ -158,7 +160,11 @@ def _attribute(table: Table, name: str, item: Ints) -> list[Attribute | None]:
     texts = _texts(table, name, item)
     if {one.lower() for one in texts} <= {"true", "false", ""}:
         return [one.lower() == "true" if one else None for one in texts]
-    if numeric_share(table, name) < 1 or any(re.match(r"\+|-?0\d|\d{16}", one) for one in set(texts)):
+    if 0.5 < (share := numeric_share(table, name)) < 1:
+        word = next((one for one in texts if re.search(r"[^\d\s.,+-]", one)), "")
+        what = f"{table.source}: column {quoted([table.heading(name)])}"
+        log.warning("%s is text, not numbers, because of values such as %s.", what, quoted([word]))
+    if share < 1 or any(re.match(r"\+|-?0\d|\d{16}", one) for one in set(texts)):
         return [one or None for one in texts]
     values = np.full(len(texts), np.nan)
     np.fmax.at(values, item, numbers(table, name))
@@ -239,15 +245,19 @@ def _main_suppliers(table: Table, suppliers: list[str], separator: str | None) -
         size = Counter(one for name in suppliers for one in members[name])
         return [min(members[name], key=lambda one: (-size[one], one), default="") for name in suppliers]
     lists = Counter(one for name in names if len(members[name]) > 1 for one in members[name])
-    for one, count in sorted(lists.items(), key=lambda entry: (entry[0] not in members, -entry[1], entry[0])):
-        if count + (one in members) > 1 and plain(one) not in _NAME_ENDINGS:
-            message = (
-                f"{table.source}: {quoted([name for name in names if one in members[name]], 3)} count as "
-                f"unrelated suppliers. If cells list several, pass the mark between them, as in "
-                '--supplier-separator ",". If each is one name, pass --supplier-separator none.'
-            )
-            if count > 1 and (one in members or table.heading("supplier").lower().endswith("s")):
-                raise InputError(message)
-            log.warning("%s", message)
-            break
+    shared = {one for one in lists if lists[one] + (one in members) > 1 and plain(one) not in _NAME_ENDINGS}
+    alike = [name for name in names if members[name] & shared]
+    # "Lee, Ann" and "Lee, Bo" may be two people, and a few odd names must not stop a nightly job.
+    is_common = len(alike) > _MANY_LISTS * len(names)
+    is_clear = any(
+        lists[one] > 1 and (one in members or table.heading("supplier")[-1] in "sS") for one in shared
+    )
+    message = (
+        f"{table.source}: {quoted(alike, 3)} count as unrelated suppliers. If cells list several, pass the "
+        'mark between them, as in --supplier-separator ",", or --supplier-separator none if each is one name.'
+    )
+    if is_common and is_clear:
+        raise InputError(message)
+    if is_common or is_clear:
+        log.warning("%s", message)
     return suppliers

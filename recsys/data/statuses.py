@@ -62,5 +62,5 @@ def differs(table: Table, name: str) -> bool:
 def not_positive(table: Table, name: str, *, zero: bool) -> Bools:
     """The rows with a negative number, or with `zero` also a 0, whatever its currency or decimal mark."""
     codes, values = table.codes(name)
-    pattern = re.compile(r"\W*[-−(]\W*[\d.,]*[1-9]" + r"|0[0.,]*$" * zero)
+    pattern = re.compile(r"\W*[-−(]\W*[\d.,]*[1-9]|[\d.,]+-$" + r"|0[0.,]*$" * zero)
     return np.array([bool(pattern.match(one)) for one in values])[codes]

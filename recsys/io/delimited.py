@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from recsys.errors import InputError
-from recsys.io.columns import MAX_COLUMNS, Selection
+from recsys.io.columns import MAX_COLUMNS, Selection, quoted
 from recsys.io.parts import HEADER_SEARCH, Part, text_table
 
 SEPARATORS = ",;\t| "
@@ -139,9 +139,10 @@ def _rows(name: str, text: bytes, layout: _Layout, lines: "array[int]") -> Itera
                 if _RULE.fullmatch("".join(row)):
                     row = [""] * width
                 elif len(row) < named or "".join(row[width:]).strip():
+                    cause = f" A value that holds {layout.separator!r} needs quotes." * (len(row) > width)
                     raise InputError(
-                        f"{name}, line {line:,}: {len(row)} fields, and the header has {named}. "
-                        f"Mend the row; a value that holds {layout.separator!r} needs quotes."
+                        f"{name}, line {line:,}: {len(row)} fields, and the header has {named}. Mend or "
+                        f"remove the line, which starts with {quoted(row[:1])}.{cause}"
                     )
             lines.append(line)
             yield row

@@ -250,6 +250,12 @@ def test_attributes_are_numbers_truth_values_or_text(read):
         read("user,item\nu,a\n", items, attribute="colour")
 
 
+def test_a_word_that_turns_an_attribute_into_text_is_named(read, caplog):
+    items = "id,vendor,price\na,Ash,5\nb,Ash,6\nc,Fir,#REF!\n"
+    assert read("user,item\nu,a\n", items, attribute="price").catalogue.attributes["price"][0] == "5"
+    assert 'column "price" is text, not numbers, because of values such as "#REF!"' in caplog.text
+
+
 def test_an_attribute_may_be_the_supplier_in_any_form_of_file(read):
     frame = pd.DataFrame({"item_id": ["a"], "supplier": ["Ash"], "price": [9]})
     for items in (frame.to_parquet(), frame.to_json(orient="records"), frame.to_csv()):

@@ -41,6 +41,7 @@ def items_with(heading, values):
         ("score", "5", "1"),
         ("units_sold", "2", "0"),
         ("Amount", "$20.00", "-$20.00"),
+        ("total", "20.00", "20.00-"),
     ],
 )
 def test_a_log_column_whose_values_differ_stops_the_job(read, heading, first, second):
@@ -158,6 +159,8 @@ def test_an_item_of_several_suppliers_counts_for_the_largest(read, caplog):
     assert read(LOG, items, supplier_separator=",").catalogue.supplier == ["Big"] * 3
     assert read(LOG, items, supplier_separator="none").catalogue.supplier == ["Big, Ash", "Yew,Big", "Big"]
     read(LOG, 'item_id,vendor\na,"Ash, Inc."\nb,"Fir, Inc."\n')
+    assert "unrelated" not in caplog.text
+    read(LOG, "item_id,vendor\na,Big\nb,Big and Tall\n" + "".join(f"{n},s{n}\n" for n in range(50)))
     assert "unrelated" not in caplog.text
     read(LOG, "item_id,vendor\na,Big & Ash\nb,Big & Fir\n")
     assert "unrelated" in caplog.text
