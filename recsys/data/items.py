@@ -120,7 +120,8 @@ def changed(items: Mapping[str, Item], changes: Mapping[str, Mapping[str, Any]])
     for item_id, change in changes.items():
         before = result.get(item_id, Item(hidden=not change.get(ADDED)))
         fields = {name: value for name, value in change.items() if value is not None and name in Item._fields}
-        after = before._replace(**fields | {"attributes": {**before.attributes, **edited_attributes(change)}})
+        fields["attributes"] = {**before.attributes, **edited_attributes(change)}
+        after = before._replace(**fields)
         # The group in the file was the former supplier's.
         result[item_id] = after if after.supplier == before.supplier else after._replace(group="")
     return result

@@ -41,14 +41,39 @@ def run_query(option: str, sql: str, tables: Mapping[str, Callable[[], Table]], 
                     f"{option}: {barred[0]}() is not allowed. Use read_csv, read_json or read_parquet."
                 )
             for name in tables.keys() & set(map(str.lower, names)):
-                table = tables[name]()
-                database.register(name, pa.table({key: _sql_column(table, key) for key in table.names}))
-            return database.sql(sql).limit(MAX_ROWS + 1).to_arrow_table()
+                _register(database, name, tables[name]())
+            result = database.sql(sql)
+            # As text, a JSON value would keep its quotes.
+            columns = (
+                f"#{at}->>'$' AS {_name(name)}" if str(kind) == "JSON" else f"#{at} AS {_name(name)}"
+                for at, (name, kind) in enumerate(zip(result.columns, result.types, strict=True), 1)
+            )
+            return result.project(", ".join(columns)).limit(MAX_ROWS + 1).to_arrow_table()
     except duckdb.Error as error:
         choices = ", or ".join(
             [*(f"FROM {name}" for name in tables), "a local file, as in FROM 'orders.csv'"]
         )
         raise InputError(f"{option}: {str(error).strip()}\nA query can read {choices}.") from None
+
+
+def _register(database: duckdb.DuckDBPyConnection, name: str, table: Table) -> None:
+    """A column of JSON text becomes a struct, so that `user.id` works for every form of file."""
+    cells, columns = pa.table({key: _sql_column(table, key) for key in table.names}), []
+    database.register(f"{name}_cells", cells)
+    for key, column in zip(map(_name, table.names), cells.columns, strict=True):
+        value = key
+        if column.type == pa.string() and pc.all(pc.match_substring_regex(column, r"^[{\[]")).as_py():
+            found = f"json_group_structure(TRY_CAST({key} AS JSON)), bool_and(json_valid({key}))"
+            [(shape, is_json)] = database.sql(f"SELECT {found} FROM {name}_cells").fetchall()
+            if is_json:  # A field whose type varies becomes text.
+                shape = re.sub(r'"JSON"(?!:)', '"VARCHAR"', shape).replace("'", "''")
+                value = f"from_json({key}, '{shape}')"
+        columns.append(f"{value} AS {key}")
+    database.execute(f"CREATE VIEW {name} AS SELECT {', '.join(columns)} FROM {name}_cells")
+
+
+def _name(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _sql_column(table: Table, name: str) -> pa.ChunkedArray:

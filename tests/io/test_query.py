@@ -39,6 +39,15 @@ def test_nested_fields_and_a_join_with_a_workbook(read):
     assert fingerprint(dataset) == fingerprint(read("user,item\nu1,a\nu1,b\n", items))
 
 
+def test_nested_ids_are_the_same_whatever_the_types_and_the_form(read, write):
+    lines = write(
+        "log.jsonl", '{"user": {"id": 7, "it\'s": null}, "item": "a"}\n{"user": {"id": "u1"}, "item": "[a"}\n'
+    )
+    cells = 'user,item,"a ""b"""\n"{""id"": 7}",a,{}\n"{""id"": ""u1""}",b,{x\n'
+    for log, table in ((lines, "interactions"), (lines, f"'{lines}'"), (cells, "interactions")):
+        assert read(log, query=f"SELECT user.id AS user_id, item FROM {table}").users.tolist() == ["7", "u1"]
+
+
 def test_queries_alone_read_files_by_their_paths(write, faircda, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write("log.csv", "user_id,item_id\nu,a\nv,b\n")
