@@ -22,7 +22,7 @@ METRIC_NAMES: dict[DecidingFigure, str] = {
 UNDEFINED = "–"
 UNMATCHED_WARNING = 0.1
 _WORTH_NAMING = 0.02
-OUTLIER_WARNING = 8
+OUTLIER_WARNING = 16
 """A user with this many times the limit is warned of."""
 
 
@@ -163,11 +163,11 @@ def warnings(report: Report) -> list[str]:
         for name in report.missing_arms
     )
     if far := [one for one in report.outliers if one.largest >= OUTLIER_WARNING * one.limit]:
-        cases = "; ".join(f"about {number(one.largest)} in {one.count} in {one.arm}" for one in far)
+        cases = "; ".join(f"{one.count} of {number(one.largest)} in {one.arm}" for one in far)
         found.append(
-            f"Some users are outliers, and may be bots or monitoring probes: one id has {cases}. The counts "
-            "include them in full, but the changes and the verdict give them only a busy user's weight. "
-            "Send probes with track=false."
+            f"Some users are outliers, and may be bots or monitoring probes: the busiest have {cases}. "
+            "The counts include them in full, but the changes and the verdict give them only a busy user's "
+            "weight. Send probes with track=false."
         )
     return found
 

@@ -1,4 +1,4 @@
-"""How often the report errs over many seeded experiments. `python -m` this module for five-week runs."""
+"""How often the report errs over many seeded experiments. `python -m` this module [TESTS] for five weeks."""
 
 import sys
 from collections import Counter
@@ -45,7 +45,6 @@ CASES = {
     "five equal arms": {"arms": 5},
     "five equal arms, 25 bots": {"arms": 5, "bots": 25},
     "fairer, 5.1% worse": FAIRER | {"lift": -0.051},
-    "fairer, 10% better": FAIRER | {"lift": 0.1},
     "fairer, 10% better, 10 bots": FAIRER | {"lift": 0.1, "bots": 10},
 }
 

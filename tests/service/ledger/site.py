@@ -20,14 +20,16 @@ def about(item):
 
 
 class Site:
-    def __init__(self, store, home, *, days_ago=0.5, experiment=None, **settings):
+    def __init__(self, store, home, *, days_ago=0.5, experiment=None, resume=False, **settings):
+        """With `resume`, the store's running experiment goes on."""
         self.store, self.home = store, home
         self.settings = LedgerSettings(home=home, **settings)
         self.now = time.time() - days_ago * DAY
-        self.experiment = experiment or Experiment("test", self.now - 1)
-        change_plan(store, lambda plan: plan.start(self.experiment))
+        experiment = experiment or Experiment("test", self.now - 1)
+        plan = change_plan(store, lambda plan: plan if resume else plan.start(experiment))
+        self.experiment = plan.running
         self.ledger = Ledger(self.settings, store)
-        self._serial = itertools.count()
+        self._serial = itertools.count(1_000_000 * resume)
 
     def user(self, arm, number=0):
         """The n-th user whom the hash puts in this arm."""

@@ -180,3 +180,48 @@ def test_ten_publishes_and_a_thousand_invented_users_leave_redis_and_metrics_bou
     eventually(bounded, 10)
     assert sum(arm["users"] for arm in settled(server)["arms"].values()) == 1400
     assert len(list(home.rglob("manifest.json"))) == 2
+
+
+def test_three_arms_with_an_incumbent_give_exact_counts_and_revenue(serve, home, redis_url, monkeypatch):
+    arms, own = ("incumbent", "baseline", "fair_cda"), ["i3", "i70", "not-in-the-catalogue"]
+    server = serve(home, workers=2, redis_url=redis_url)
+    command = ["experiment", "start", "three", "--home", str(home), "--arms", ",".join(arms)]
+    monkeypatch.setenv("FAIRCDA_REDIS_URL", redis_url or "")
+    assert main([*command, "--decide-on", "revenue"]) == 0
+    expected, visitors = Counter(), {arm: set() for arm in arms}
+
+    def ask(user, **body):
+        answer = server.client.post(f"/recommend/{user}", json=body, headers={"Connection": "close"})
+        return answer.raise_for_status().json()
+
+    eventually(lambda: all(ask("u0", incumbent=own, track=False)["experiment"] == "three" for _ in range(20)))
+    for number in range(90):
+        user, visitor, shelf = f"u{number % 40}", f"cookie-{number % 40}", ("home", "cart")[number % 2]
+        served = ask(user, k=5, incumbent=own, visitor=visitor, shelf=shelf)
+        arm, items = served["arm"], [item["item_id"] for item in served["items"]]
+        assert (items == own) == (arm == "incumbent")
+        assert ask(f"no-list-{number}")["items"]
+        event = {"user_id": user, "item_id": items[number % 3], "request_id": served["request_id"]}
+        sale = event | {"type": "enroll", "event_id": f"order-{number}", "value": number + 0.25}
+        sold = number % 4 == 0
+        for _ in range(2):
+            body = [event | {"type": "click"}, *[sale] * sold]
+            assert server.client.post("/feedback", json=body).status_code == 202
+        visitors[arm].add(visitor)
+        counts = {"impressions": len(items), "clicks": 1, "enrolments": sold, "revenue": sold * sale["value"]}
+        expected.update({(arm, where, name): n for name, n in counts.items() for where in (None, shelf)})
+
+    status = settled(server)
+    found = {
+        (arm, where, name): (status["arms"][arm]["shelves"][where] if where else status["arms"][arm])[name]
+        for arm, where, name in expected
+    }
+    assert found == dict(expected)
+    assert {arm: one["users"] for arm, one in status["arms"].items()} == {a: len(visitors[a]) for a in arms}
+    assert scrape(server, "faircda_revenue_total", "arm") == {
+        (a,): expected[a, None, "revenue"] for a in arms
+    }
+    per_user = {arm: expected[arm, None, "revenue"] / len(visitors[arm]) for arm in arms}
+    lifts = {arm: one["revenue_lift"]["estimate"] for arm, one in status["comparisons"].items()}
+    assert lifts == pytest.approx({arm: per_user[arm] / per_user["incumbent"] - 1 for arm in arms[1:]})
+    assert status["leading_arm"] == max(lifts, key=lifts.get)
