@@ -27,7 +27,6 @@ def split(dataset: Dataset, seed: int) -> tuple[Interactions, Interactions]:
 
     A held-out edge whose user has no positive left to train on is in neither part: no model could
     use that user's taste. Nor is an edge after the time cut that is no fit judge.
-    `train.time` is None if the timestamps did not decide the split.
     """
     edges, judged = dataset.edges, _fit_to_judge(dataset)
     if edges.time is not None and judged.any():
@@ -40,9 +39,25 @@ def split(dataset: Dataset, seed: int) -> tuple[Interactions, Interactions]:
             )
         elif np.count_nonzero(np.diff(validation.starts)) >= MIN_RETURNING_USERS:
             return train, validation
-    untimed = Interactions(edges.n_users, edges.n_items, edges.user, edges.item, edges.weight, edges.taken)
-    train, validation = _parts(untimed, (_draws(dataset, seed) < HELD_OUT) & judged, judged)
-    return (train, validation) if len(validation) else (untimed, validation)
+    train, validation = _parts(edges, (_draws(dataset, seed) < HELD_OUT) & judged, judged)
+    return (train, validation) if len(validation) else (edges, validation)
+
+
+def split_by_time(train: Interactions, validation: Interactions) -> bool:
+    """Whether validation is the log's newest events, and not a draw by hash."""
+    if train.time is None or validation.time is None or not len(validation):
+        return False
+    return bool(train.time.max() < validation.time.min())
+
+
+def held_out(dataset: Dataset, train: Interactions) -> Bools:
+    """For each edge, whether it can judge a model that learnt `train`. Unlike validation, new users count."""
+    edges = dataset.edges
+    return (
+        _fit_to_judge(dataset)
+        & dataset.catalogue.on_sale[edges.item]
+        & ~train.contains(edges.user, edges.item)
+    )
 
 
 def _fit_to_judge(dataset: Dataset) -> Bools:

@@ -1,4 +1,4 @@
-"""The backbone that every arm shares: LightGCN and the graph filter, as one dot product."""
+"""The backbone that every arm shares: LightGCN, the graph filter and the encoder, as one dot product."""
 
 import math
 from dataclasses import dataclass
@@ -9,23 +9,23 @@ import numpy as np
 from recsys.arrays import Floats, Ints
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
+from recsys.data.sequences import Sequences
 from recsys.device import choose_device
 from recsys.fairness.loop import Curve
-from recsys.models.base import ItemFactors
-from recsys.models.ensemble import Ensemble
+from recsys.models.base import ItemFactors, with_new_items
+from recsys.models.encoder import Encoder, examples_of, fine_tune_encoder, train_encoder
+from recsys.models.ensemble import Ensemble, JointModel
 from recsys.models.graph_filter import Spectrum, decompose, graph_filter
-from recsys.models.lightgcn import TrainSpec, initial_table, train_lightgcn, with_new_items
-from recsys.models.recency import decay_by_age, decay_by_position
-from recsys.models.settings import BackboneConfig, TrainingSettings
+from recsys.models.lightgcn import TrainSpec, initial_table, train_lightgcn
+from recsys.models.recency import decay_by_age
+from recsys.models.settings import FINE_TUNING_RATE, FINE_TUNING_STEPS, BackboneConfig, TrainingSettings
 from recsys.progress import log
 from recsys.release.fold_in import FoldIn
 from recsys.release.model import Release
 
-FINE_TUNING_STEPS, FINE_TUNING_RATE = 0.2, 0.4
-"""Fine-tuning takes these shares of the steps and the learning rate of training from scratch."""
-
 # A warm start's keys among a release's extras. They are a stored format: never rename them.
 TABLE, SOURCES, ITEMS, RUNS = "backbone.table", "backbone.sources", "backbone.targets", "backbone.runs"
+ENCODER = "backbone.encoder."
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,11 @@ class Embeddings:
     """score(user, item) = users[user] · items[item]. A user without positives is zero."""
 
     users: Floats
+    """At the start of a visit. A release stores these."""
     items: Floats
     fold_in: FoldIn
-    weights: Floats
-    """For each edge, the weight that `fold_in` needs to give its user's vector."""
+    likely_users: Floats
+    """As users will come: each is within a visit with the chance that their past events were."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class WarmStart:
     config: BackboneConfig
     table: Floats
     """LightGCN's layer 0."""
-    factors: ItemFactors
+    model: JointModel
     runs: int
     """How many runs in a row have trained this table."""
 
@@ -60,21 +61,27 @@ class WarmStart:
             release.extras[key][old] * (old >= 0)[:, None] for key in (TABLE, SOURCES, ITEMS)
         )
         config = BackboneConfig.from_stored(release.manifest.settings.backbone)
-        return cls(config, table, ItemFactors(sources, items), int(release.extras[RUNS][0]))
+        encoder = Encoder.from_arrays(release.extras, ENCODER, old) if any(config.encoder.shares) else None
+        model = JointModel(ItemFactors(sources, items), encoder, config)
+        return cls(config, table, model, int(release.extras[RUNS][0]))
 
     def arrays(self) -> dict[str, Any]:
-        factors = self.factors
-        return {
+        linear, encoder = self.model.linear, self.model.encoder
+        arrays = {
             TABLE: self.table,
-            SOURCES: factors.sources,
-            ITEMS: factors.items,
+            SOURCES: linear.sources,
+            ITEMS: linear.items,
             RUNS: np.array([self.runs]),
         }
+        return arrays | (encoder.arrays(ENCODER) if encoder else {})
 
     def embeddings(self, edges: Interactions) -> Embeddings:
-        edges = decay_by_position(edges, self.config.recency.forgetting)
-        factors = self.factors
-        return Embeddings(factors.users(edges), factors.items, FoldIn(factors.sources), edges.weight)
+        model = self.model
+        users = likely = model.users(edges)
+        if model.encoder and len(in_visit := _likely_in_visit(edges)):
+            likely = users.copy()
+            likely[in_visit] = model.users(edges.of_users(in_visit), np.ones(len(in_visit), bool))
+        return Embeddings(users, model.items, model.fold_in(), likely)
 
 
 @dataclass(frozen=True)
@@ -138,9 +145,25 @@ def _train(
 
     ensemble = Ensemble(positives, settings.seed, earlier.scale_users if earlier else None)
     factors = ensemble.combine(trained.factors, graph_filter(spectrum, config.filter), config)
-    learnt = WarmStart(config, trained.table, ensemble.standardise(factors), runs)
+    linear, encoder = ensemble.standardise(factors), None
     curve = _appended(earlier.curve if earlier else {}, trained.curve)
+    if any(config.encoder.shares):
+        if warm and warm.model.encoder:
+            encoder, losses = fine_tune_encoder(warm.model.encoder, positives, config.encoder, settings)
+        else:
+            encoder, losses = train_encoder(positives, linear.items, config.encoder, settings)
+        encoder, curve = ensemble.standardise_encoder(encoder), _appended(curve, losses)
+    learnt = WarmStart(config, trained.table, JointModel(linear, encoder, config), runs)
     return Backbone(learnt.embeddings(edges), learnt, curve, spectrum, ensemble.scale_users)
+
+
+def _likely_in_visit(edges: Interactions) -> Ints:
+    """The users for whom one of their own moments, drawn at random, was within a visit."""
+    sequences = Sequences.of(edges)
+    moments = np.random.default_rng(0).permutation(examples_of(sequences))
+    drawn = np.zeros(edges.n_users, bool)
+    drawn[sequences.user[moments]] = sequences.in_visit[moments]
+    return np.flatnonzero(drawn)
 
 
 def _appended(first: Curve, second: Curve) -> Curve:

@@ -1,16 +1,18 @@
-"""Joining LightGCN and the graph filter into one dot product. The search and training both do it here."""
+"""Joining the models into one dot product. The search and training both do it here."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints, lengths
+from recsys.arrays import Bools, Floats, Ints, lengths
 from recsys.data.interactions import Interactions
 from recsys.models.base import ItemFactors, Model, sample_users
+from recsys.models.encoder import Encoder
 from recsys.models.graph import degrees, power
-from recsys.models.recency import trend
+from recsys.models.recency import decay_by_position, trend
 from recsys.models.settings import BackboneConfig
+from recsys.release.fold_in import FoldIn
 from recsys.retrieval.topk import top_k
 
 SCALE_USERS = 256
@@ -19,6 +21,32 @@ SCALE_TOP = 50
 """Only the top of a list matters, and the models differ most in how they score the rest."""
 REDUCTION_USERS = 8192
 """The users whose scores `reduce_dim` preserves."""
+
+
+@dataclass(frozen=True)
+class JointModel:
+    """The linear models and the encoder, side by side. The encoder's share is in the users' vectors."""
+
+    linear: ItemFactors
+    encoder: Encoder | None
+    config: BackboneConfig
+
+    @cached_property
+    def items(self) -> Floats:
+        return np.hstack([self.linear.items, self.encoder.items]) if self.encoder else self.linear.items
+
+    def users(self, edges: Interactions, in_visit: Bools | None = None) -> Floats:
+        """`FoldIn.vector` for many users at once. By default, for the start of a visit."""
+        linear = self.linear.users(decay_by_position(edges, self.config.recency.forgetting))
+        if self.encoder is None:
+            return linear
+        in_visit = np.zeros(edges.n_users, bool) if in_visit is None else in_visit
+        side = self.encoder.user_side(self.config.encoder.shares)
+        return side.join(linear, self.encoder.users(edges, in_visit), in_visit)
+
+    def fold_in(self) -> FoldIn:
+        side = self.encoder.user_side(self.config.encoder.shares) if self.encoder else None
+        return FoldIn(self.linear.sources, self.config.recency.forgetting, side)
 
 
 class Ensemble:
@@ -49,6 +77,12 @@ class Ensemble:
         return ItemFactors(
             model.sources / (length or 1), model.items / score_spread(model, self.scale_sample)
         )
+
+    def standardise_encoder(self, encoder: Encoder) -> Encoder:
+        """Scaled so that users' best scores have a deviation of 1."""
+        if not self.scale_sample.n_users:
+            return encoder
+        return replace(encoder, items=encoder.items / score_spread(encoder, self.scale_sample))
 
     @cached_property
     def _reduction_sample(self) -> Interactions:

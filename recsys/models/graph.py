@@ -24,6 +24,12 @@ class Rows:
     columns: Tensor
     values: Tensor
 
+    @classmethod
+    def of(cls, row: Ints, column: Ints, values: Floats, n_rows: int) -> Self:
+        """On the CPU, from entries that are sorted by row."""
+        starts, columns = (torch.tensor(one, dtype=torch.int32) for one in (row_starts(row, n_rows), column))
+        return cls(starts, columns, torch.tensor(values, dtype=torch.float32))
+
     def __matmul__(self, table: Tensor) -> Tensor:
         table, n_rows = table.detach(), len(self.starts) - 1
         # Cutting and joining strips pays only if each row is read many times.

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import LGConv
 
 from recsys import distributed
-from recsys.arrays import Bools, Floats, Ints, gather_rows, lengths
+from recsys.arrays import Bools, Floats, Ints, gather_rows
 from recsys.data.interactions import Interactions
 from recsys.device import choose_device, product_dtype
 from recsys.fairness.loop import Curve, Terms, minimise
@@ -22,7 +21,7 @@ from recsys.models.base import ItemFactors
 from recsys.models.graph import STRIP, Matrix, adjacency, degrees, power
 from recsys.models.graph_filter import Spectrum
 from recsys.models.settings import LightGCNConfig
-from recsys.models.softmax import log_partition, ranking_loss, unit
+from recsys.models.softmax import inclusion_chances, log_partition, ranking_loss, unit
 from recsys.settings import Device
 
 NEGATIVES = 4096
@@ -124,22 +123,6 @@ def initial_table(spectrum: Spectrum, config: LightGCNConfig) -> Floats:
     return spectrum.directions(config.width) * np.float32(config.start_scale * math.sqrt(config.width))
 
 
-def with_new_items(table: Floats, edges: Interactions) -> Floats:
-    """Layer 0 for fine-tuning. An untrained item points to its users' other items, at the median length."""
-    length = lengths(table)
-    new = length == 0
-    arrivals = edges.where(new[edges.item])
-    if new.all() or not len(arrivals):
-        return table
-    users, row = np.unique(arrivals.user, return_inverse=True)
-    vectors = ItemFactors(table, table).users(edges.of_users(users))
-    shape = len(users), edges.n_items
-    guesses = scipy.sparse.csr_array((arrivals.weight, (row, arrivals.item)), shape).T @ vectors
-    scale = np.median(length[~new]) / np.maximum(lengths(guesses), 1e-12)
-    filled: Floats = table + (guesses * scale[:, None]).astype(np.float32)
-    return filled
-
-
 def train_lightgcn(spec: TrainSpec) -> TrainedLightGCN:
     """Under torchrun the ranks divide the columns, since propagation treats each column alone."""
     table, ranks = spec.table, distributed.size()
@@ -165,7 +148,7 @@ class Trainer:
         degree = degrees(self.edges)[1]
         self._damping = power(degree, -LAST_DAMPING)
         self._scales = self._tensor(power(degree / max(degree.mean(), 1), self.config.popularity))[:, None]
-        self._chance = _inclusion_chances(degree)
+        self._chance = inclusion_chances(degree, NEGATIVES)
         self.graph = adjacency(self.edges, 0.5, 0.5, self.device, self._dtype)
         if self.config.layers > 1:
             self._values = self.graph.rows.values.clone()
@@ -256,12 +239,3 @@ class Trainer:
 
     def _tensor(self, values: Floats) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
-
-
-def _inclusion_chances(degree: Floats) -> Floats:
-    """Each item's chance of being among a step's negatives. An item that nobody has is never one."""
-    if np.count_nonzero(degree) <= NEGATIVES:
-        return (degree > 0).astype(np.float32)
-    root = np.sqrt(degree)
-    chances: Floats = np.minimum(1, NEGATIVES * root / root.sum())
-    return chances

@@ -8,11 +8,10 @@ from recsys.arrays import Floats
 from recsys.data.demand import ages, count_newer
 from recsys.data.interactions import Interactions
 from recsys.models.settings import RecencyConfig
+from recsys.release.fold_in import forgetting_factors
 
 OLDEST_WEIGHT = 0.05
 """However old, an edge still says which items go together."""
-SESSION = 5
-"""A user's last few items count almost alike."""
 
 
 def decay_by_age(edges: Interactions, half_life: float | None) -> Interactions:
@@ -24,14 +23,14 @@ def decay_by_age(edges: Interactions, half_life: float | None) -> Interactions:
 
 
 def decay_by_position(edges: Interactions, forgetting: float) -> Interactions:
-    """For user vectors: an edge weighs (1 + its user's newer positives / SESSION) ** -forgetting."""
+    """For user vectors: an edge weighs less for each newer positive of its user."""
     if edges.time is None or not forgetting:
         return edges
     keys = edges.user.astype(np.int64) * (len(edges) + 1) + count_newer(edges.time)
     positive = edges.weight > 0
     ordered = np.sort(keys[positive])
     newer = np.searchsorted(ordered, keys) - edges.where(positive).starts[edges.user]
-    return replace(edges, weight=(edges.weight * (1 + newer / SESSION) ** -forgetting).astype(np.float32))
+    return replace(edges, weight=edges.weight * forgetting_factors(newer, forgetting))
 
 
 def trend(edges: Interactions, recency: RecencyConfig) -> Floats:

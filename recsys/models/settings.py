@@ -8,6 +8,9 @@ from pydantic import Field
 
 from recsys.settings import Device, Settings
 
+FINE_TUNING_STEPS, FINE_TUNING_RATE = 0.2, 0.4
+"""Fine-tuning takes these shares of the steps and the learning rate of training from scratch."""
+
 
 class TrainingSettings(Settings):
     seed: int = Field(default=0, ge=0, lt=2**32, description="on a CPU, the same seed gives the same release")
@@ -62,16 +65,39 @@ class RecencyConfig(Settings):
     """How fast an item's part in its user's vector falls as that user takes newer ones."""
 
 
+class EncoderConfig(Settings):
+    """The next-item encoder. With both shares at 0 there is none."""
+
+    share_at_start: float = Field(default=0.0, ge=0, le=1)
+    """Its weight in a score at the start of a visit. LightGCN and the filter have the rest."""
+    share_in_visit: float = Field(default=0.0, ge=0, le=1)
+    width: int = Field(default=64, ge=1)
+    hidden: int = Field(default=96, ge=1)
+    steps: int = Field(default=500, ge=1)
+    batch: int = Field(default=1024, ge=2)
+    rate: float = Field(default=0.01, gt=0)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    tied: bool = False
+    """Whether an item has one vector as an input and as an answer, which suits a sparse log."""
+    chronology: float = Field(default=0.0, ge=0)
+    """At 0, examples come in random order. At 1, all the oldest come before any of the newest."""
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        return self.share_at_start, self.share_in_visit
+
+
 class BackboneConfig(Settings):
     """The backbone's hyper-parameters. A release stores them, and later nights reuse them."""
 
     lightgcn: LightGCNConfig = LightGCNConfig()
     filter: FilterConfig = FilterConfig()
     recency: RecencyConfig = RecencyConfig()
+    encoder: EncoderConfig = EncoderConfig()
     lightgcn_share: float = Field(default=0.5, ge=0, le=1)
     """The trained LightGCN's weight in a score. The filter has the rest."""
     width: int = Field(default=256, ge=1)
-    """The most columns that a release's vectors have."""
+    """The most columns that LightGCN and the filter have together."""
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A copy with other values. A path such as `filter.rank` names a setting of one model."""
@@ -121,6 +147,16 @@ _STORED_KEYS = {
     "recency.trend": "recency.trend",
     "recency.trend_half_life": "recency.trend_half_life",
     "recency.forgetting": "recency.forgetting",
+    "encoder.share_at_start": "encoder.share_at_start",
+    "encoder.share_in_visit": "encoder.share_in_visit",
+    "encoder.width": "encoder.width",
+    "encoder.hidden": "encoder.hidden",
+    "encoder.steps": "encoder.steps",
+    "encoder.batch": "encoder.batch",
+    "encoder.rate": "encoder.rate",
+    "encoder.dropout": "encoder.dropout",
+    "encoder.tied": "encoder.tied",
+    "encoder.chronology": "encoder.chronology",
     "network_share": "lightgcn_share",
     "width": "width",
 }

@@ -2,16 +2,26 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from recsys.arrays import Ints
+from recsys.arrays import Floats, Ints
 from recsys.models.graph import Matrix
 
 BLOCK = 512
 """Users whose logits are worked on together, while they are still in the cache."""
 EXCLUDED = -1e4
+
+
+def inclusion_chances(degree: Floats, negatives: int) -> Floats:
+    """Each item's chance of being among a step's negatives. An item that nobody has is never one."""
+    if np.count_nonzero(degree) <= negatives:
+        return (degree > 0).astype(np.float32)
+    root = np.sqrt(degree)
+    chances: Floats = np.minimum(1, negatives * root / root.sum())
+    return chances
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -10,14 +10,24 @@ import numpy as np
 
 from recsys.arrays import Floats
 from recsys.data.interactions import Interactions
+from recsys.data.sequences import Sequences
+from recsys.data.split import split_by_time
 from recsys.device import choose_device
+from recsys.metrics.next_event import NextEvents
 from recsys.metrics.ranking import TOP, evaluated_users, recall_and_ndcg
 from recsys.models.base import ItemFactors, sample_users
-from recsys.models.ensemble import Ensemble
+from recsys.models.encoder import Encoder, examples_of, train_encoder
+from recsys.models.ensemble import Ensemble, JointModel
 from recsys.models.graph_filter import Spectrum, decompose, graph_filter
 from recsys.models.lightgcn import TrainSpec, initial_table, train_lightgcn
-from recsys.models.recency import decay_by_age, decay_by_position
-from recsys.models.settings import BackboneConfig, FilterConfig, LightGCNConfig, TrainingSettings
+from recsys.models.recency import decay_by_age
+from recsys.models.settings import (
+    BackboneConfig,
+    EncoderConfig,
+    FilterConfig,
+    LightGCNConfig,
+    TrainingSettings,
+)
 from recsys.progress import log
 from recsys.retrieval.topk import top_k
 
@@ -60,6 +70,17 @@ RECENCY = {
     "recency.trend_half_life": (0.01, 0.025, 0.05, 0.1, 0.25),
     "recency.forgetting": (0, 0.5, 1, 2, 4),
 }
+ENCODER_STYLES = {
+    "dense": {"encoder.tied": False, "encoder.dropout": 0.0, "encoder.chronology": 0.2},
+    "sparse": {"encoder.tied": True, "encoder.dropout": 0.3, "encoder.chronology": 1.0},
+}
+SHARES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+MIN_NEXT_EVENTS = 200
+"""With fewer held-out events that follow another, there is no encoder."""
+MIN_CASE_EVENTS = 30
+"""With fewer of them within visits, or at their starts, that case takes the other's share."""
+ENCODER_NOISE = 1.5
+"""The encoder must gain this many standard errors, so that it stays out where order does not help."""
 
 
 class ValidationScores:
@@ -78,12 +99,15 @@ class ValidationScores:
         self._spectrum = lru_cache(3)(self._decompose)
         self._lightgcn = lru_cache(4)(self._train)
 
-    def _score(self, config: BackboneConfig) -> Floats:
-        """Each user's mean of recall and NDCG, in the top 10 and the top 30: steadier than any one."""
+    def linear(self, config: BackboneConfig) -> ItemFactors:
         graph = config.recency.half_life, config.filter.damping
         lightgcn = self._lightgcn(*graph, config.lightgcn) if config.lightgcn_share else None
-        model = self._ensemble.combine(lightgcn, graph_filter(self._spectrum(*graph), config.filter), config)
-        users = model.users(decay_by_position(self._known, config.recency.forgetting))
+        return self._ensemble.combine(lightgcn, graph_filter(self._spectrum(*graph), config.filter), config)
+
+    def _score(self, config: BackboneConfig) -> Floats:
+        """Each user's mean of recall and NDCG, in the top 10 and the top 30: steadier than any one."""
+        model = JointModel(self.linear(config), None, config)
+        users = model.users(self._known)
         lists = top_k(users, model.items, 3 * TOP, exclude=self._known, device=self._settings.device)[0]
         everyone = np.arange(len(lists))
         metrics = [recall_and_ndcg(lists[:, :k], everyone, self._wanted) for k in (TOP, 3 * TOP)]
@@ -103,6 +127,48 @@ class ValidationScores:
         return train_lightgcn(TrainSpec(graph, table, config, settings.seed, settings.device)).factors
 
 
+class NextEventScores:
+    """Scores configs that differ only in their encoder, on held-out events that follow another."""
+
+    def __init__(
+        self, train: Interactions, requests: NextEvents, linear: ItemFactors, settings: TrainingSettings
+    ) -> None:
+        self._positives, self._settings = train.positives(), settings
+        self._ensemble = Ensemble(self._positives, settings.seed)
+        self._linear = self._ensemble.standardise(linear)
+        self._cases = [
+            requests.where(requests.history.has_positives & (requests.in_visit == case))
+            for case in (False, True)
+        ]
+        self.events = [len(case.wanted) for case in self._cases]
+        """How many there are at the start of a visit, and within one."""
+        self._encoder, self._gains = lru_cache(2)(self._train), lru_cache(None)(self._rank)
+
+    def score(self, config: BackboneConfig, in_visit: bool | None = None) -> Floats:
+        """Each event's gain, weighted by the events that it stands for. `in_visit` picks one case."""
+        without = config.updated({"encoder.share_at_start": 0, "encoder.share_in_visit": 0})
+        cases = (False, True) if in_visit is None else (in_visit,)
+        return np.concatenate([self._gains(without, case, config.encoder.shares[case]) for case in cases])
+
+    def _rank(self, config: BackboneConfig, in_visit: bool, share: float) -> Floats:
+        """The mean of hit rate and NDCG, in the top 10 and the top 30."""
+        requests = self._cases[in_visit]
+        if not len(requests):
+            return np.zeros(0)
+        shared = config.updated({"encoder.share_at_start": share, "encoder.share_in_visit": share})
+        model = JointModel(self._linear, self._encoder(config.encoder) if share else None, shared)
+        users = model.users(requests.history, requests.in_visit)
+        lists = top_k(users, model.items, 3 * TOP, exclude=requests.history, device=self._settings.device)[0]
+        ranks = requests.ranks(lists)
+        gains: Floats = np.mean([ranks <= TOP, ranks <= 3 * TOP], axis=0) * (1 + 1 / np.log2(1 + ranks)) / 2
+        log.debug("%.4f with in_visit=%s for %s", gains.mean(), in_visit, shared.encoder)
+        return gains * requests.weight[requests.wanted.user]
+
+    def _train(self, config: EncoderConfig) -> Encoder:
+        encoder = train_encoder(self._positives, self._linear.items, config, self._settings)[0]
+        return self._ensemble.standardise_encoder(encoder)
+
+
 class Search:
     """Coordinate ascent on the settings. `scores` gives a config's score for each validation user."""
 
@@ -115,11 +181,11 @@ class Search:
     def mean(self, changes: Mapping[str, Any]) -> float:
         return float(self.scores(self.best.updated(changes)).mean())
 
-    def attempt(self, changes: Mapping[str, Any], gain: float = 0) -> bool:
-        """Keep the changes if they raise the mean score by this share, and by more than its noise."""
+    def attempt(self, changes: Mapping[str, Any], gain: float = 0, noise: float = NOISE) -> bool:
+        """Keep the changes if they raise the mean score by this share, and by `noise` standard errors."""
         before = self.scores(self.best)
         rises = self.scores(self.best.updated(changes)) - before
-        if better := rises.mean() > max(gain * before.mean(), NOISE * rises.std() / math.sqrt(len(rises))):
+        if better := rises.mean() > max(gain * before.mean(), noise * rises.std() / math.sqrt(len(rises))):
             self.set(changes)
         return bool(better)
 
@@ -139,30 +205,93 @@ class Search:
                     break
 
 
-def tune(train: Interactions, validation: Interactions, settings: TrainingSettings) -> BackboneConfig:
+def tune(
+    train: Interactions,
+    validation: Interactions,
+    settings: TrainingSettings,
+    requests: NextEvents | None = None,
+) -> BackboneConfig:
+    """Without `requests`, as for a log without times, there is no encoder."""
     positives = train.positives()
-    start = from_shape(positives)
+    config, ranks = from_shape(positives), _ranks(positives)
+    scores = ValidationScores(train, validation, settings, max(ranks[-1], 2 * config.lightgcn.width))
     if len(evaluated_users(validation)) < MIN_VALIDATION_USERS:
         log.info("Too few users are held out to search on, so the settings follow from the log's shape.")
-        return start
-    ranks = _ranks(positives)
-    search = Search(
-        ValidationScores(train, validation, settings, max(ranks[-1], 2 * start.lightgcn.width)).score, start
-    )
-    cheap = FILTER | (RECENCY if train.time is not None else {})
+    else:
+        config = _tune_linear(Search(scores.score, config), positives, split_by_time(train, validation))
+    if requests and requests.history.has_positives[requests.wanted.user].sum() >= MIN_NEXT_EVENTS:
+        config = tune_encoder(
+            config, NextEventScores(train, requests, scores.linear(config), settings), train
+        )
+    return config
 
+
+def tune_encoder(config: BackboneConfig, scores: NextEventScores, train: Interactions) -> BackboneConfig:
+    """Choose the encoder's shares, then its style, then its shares again. It stays only if it helps."""
+    examples = len(examples_of(Sequences.of(train)))
+    if examples < MIN_NEXT_EVENTS:
+        return config
+    log.info("Trying a next-item encoder.")
+    dense = examples > 50 * np.count_nonzero(train.demand)
+    start = config.updated({"encoder": _sized_encoder(examples, train.n_items)})
+    search = Search(scores.score, start.updated(ENCODER_STYLES["dense" if dense else "sparse"]))
+    _tune_shares(search, scores)
+    if scores.score(search.best).mean() > scores.score(config).mean():
+        search.attempt(ENCODER_STYLES["sparse" if dense else "dense"])
+        if search.best.encoder.dropout:
+            search.attempt({"encoder.dropout": 0.5})
+        _tune_shares(search, scores)
+    found, search.best = search.best.encoder, config
+    if search.attempt({"encoder": found}, COSTLY_GAIN, ENCODER_NOISE):
+        log.info(
+            "The encoder's share of a score is %g at the start of a visit, and %g within one.", *found.shares
+        )
+    else:
+        log.info("The order of events does not help on this log, so there is no encoder.")
+    return search.best
+
+
+def _sized_encoder(examples: int, n_items: int) -> EncoderConfig:
+    """About two passes: more on a small log and fewer on a huge one, so that the cost follows LightGCN's."""
+    root = math.sqrt(examples)
+    draws = min(max(2 * examples, 1000 * root), 3000 * root, 20 * examples)
+    # Every step updates every item's vector, so a large catalogue takes larger batches.
+    batch = int(np.clip(max(2 * root, n_items / 32), 128, 8192))
+    return EncoderConfig(steps=math.ceil(draws / batch), batch=batch, share_at_start=0.2, share_in_visit=0.5)
+
+
+def _tune_shares(search: Search, scores: NextEventScores) -> None:
+    paths = "encoder.share_at_start", "encoder.share_in_visit"
+    common = scores.events[True] > scores.events[False]
+    for in_visit in (common, not common):
+        if scores.events[in_visit] < MIN_CASE_EVENTS:
+            search.set({paths[in_visit]: search.best.encoder.shares[common]})
+        else:
+            one_case = Search(partial(scores.score, in_visit=in_visit), search.best)
+            one_case.climb({paths[in_visit]: SHARES})
+            search.best = one_case.best
+
+
+def _tune_linear(search: Search, positives: Interactions, by_time: bool) -> BackboneConfig:
+    """Recency is tried only if validation is the newest events: others could not show its use."""
+    ranks, width = _ranks(positives), search.best.lightgcn.width
+    cheap = FILTER | (RECENCY if by_time else {})
+
+    log.info("Searching for the graph filter's settings.")
     search.set({"lightgcn_share": 0})
     search.climb(cheap)
     search.attempt(search.best_of({"filter.rank": rank} for rank in ranks))
     search.climb({"filter.damping": [(0.25, item) for item in DAMPINGS]})
     search.climb({"filter.damping": [(user, search.best.filter.damping[1]) for user in DAMPINGS]})
-    if train.time is not None:
+    if by_time:
         search.climb({"recency.half_life": (0.05, 0.15, 0.5, None)})
     search.climb(cheap)
 
     # At full width until the end: reducing it costs time, and treats all candidates alike.
-    search.set({"lightgcn_share": 0.5, "width": ranks[-1] + 2 * start.lightgcn.width})
+    search.set({"lightgcn_share": 0.5, "width": ranks[-1] + 2 * width})
+    log.info("Searching for LightGCN's settings.")
     _tune_lightgcn(search, _depths(positives))
+    log.info("Searching for the weights and the width at which they join.")
     search.climb({"lightgcn_share": (0.2, 0.35, 0.5, 0.65, 0.8, 0.9), "filter.rank": ranks} | cheap)
     _choose_width(search, _widths(positives))
     _report(search)

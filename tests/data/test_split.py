@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recsys.data.split import split
+from recsys.data.split import split, split_by_time
 from tests.models.logs import dataset_from, tastes
 
 
@@ -60,6 +60,7 @@ def test_the_newest_events_are_held_out():
     log = tastes(600) * rng.choice([1, 1, 1, 0.3, -1], (600, 120))
     train, validation = split(dataset_from(log, rng.random((600, 120))), 0)
     assert train.time.max() < validation.time.min()
+    assert split_by_time(train, validation)
     assert validation.time.min() == pytest.approx(0.9, abs=0.02)
 
 
@@ -67,6 +68,7 @@ def test_the_newest_events_are_held_out():
 def test_timestamps_that_leave_no_returning_users_give_way_to_the_hash(time):
     timed, plain = dataset_from(tastes(), time), dataset_from(tastes())
     assert pairs(timed, split(timed, 0)[1]) == pairs(plain, split(plain, 0)[1])
+    assert not split_by_time(*split(timed, 0))
 
 
 @pytest.mark.parametrize("timed", [False, True])

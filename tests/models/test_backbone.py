@@ -69,18 +69,6 @@ def test_the_seed_decides_the_model(trained):
     assert not np.allclose(scores(other), scores(same))
 
 
-def test_fold_in_gives_the_trained_vectors():
-    rng = np.random.default_rng(0)
-    edges = edges_from(tastes(60) * rng.choice([1, 0.3, -1], (60, 120)), time=rng.random((60, 120)))
-    embeddings = train_backbone(edges, CONFIG.updated({"recency.forgetting": 1}), SETTINGS).embeddings
-    np.testing.assert_array_equal(embeddings.weights > 0, edges.weight > 0)
-    assert (embeddings.weights < edges.weight).any()
-    for user in range(60):
-        own = (edges.user == user) & (edges.weight > 0)
-        folded = embeddings.fold_in.vector(edges.item[own], embeddings.weights[own])
-        np.testing.assert_allclose(folded, embeddings.users[user], atol=1e-5)
-
-
 def test_fine_tuning_learns_a_new_item_keeps_the_scale_and_leaves_the_state():
     log = tastes()
     backbone = train_backbone(edges_from(log * (np.arange(120) > 0)), CONFIG, SETTINGS)
