@@ -40,9 +40,12 @@ def backbone_config_for(
     """None calls for a search."""
     if not (settings := freeze.settings if freeze else live and live.manifest.settings):
         return None
+    may_search = freeze is None or freeze.automatic
+    if may_search and dataset.edges.time is not None and BackboneConfig.predates_encoder(settings.backbone):
+        return None
     growth = dataset.edges.demand.sum() / settings.tuned_at
     if options.tune or not 1 / _OUTGROWN < growth < _OUTGROWN:
-        if freeze is None or freeze.automatic:
+        if may_search:
             return None
         outgrown = f"the model keeps its settings for a log of {1 / growth:.2g} times this size"
         _warn_frozen(freeze, "--tune has no effect" if options.tune else outgrown)

@@ -12,9 +12,10 @@ import numpy as np
 from recsys.arrays import Bools, Floats
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
-from recsys.data.split import split
+from recsys.data.split import split, split_by_time
 from recsys.fairness.loop import Curve
 from recsys.metrics.holdout import Holdout
+from recsys.metrics.next_event import SEARCH_REQUESTS, NextEvents
 from recsys.models.backbone import Embeddings, WarmStart, fine_tune, train_backbone
 from recsys.models.settings import BackboneConfig, RecencyConfig, TrainingSettings
 from recsys.models.tuning import tune
@@ -73,7 +74,8 @@ def run_pipeline(
     tuned_at = live.manifest.settings.tuned_at if live and config else int(edges.demand.sum())
     if config is None:
         with stage("Searched for the model's settings"):
-            config = tune(train, validation, settings)
+            requests = NextEvents.of(dataset, train, SEARCH_REQUESTS, settings.seed)
+            config = tune(train, validation, settings, requests)
     leaked = previous.trained_on(holdout.relevant)
     warm = previous.warm_start(dataset, leaked)
     with stage("Trained LightGCN"):
@@ -97,7 +99,7 @@ def run_pipeline(
         baseline = scorer(embeddings, edges)
         arms = {BASELINE: _arm(baseline, popular_scores(edges.weighted_demand), dataset)}
         if budget:
-            if (train.time is not None or config.recency != RecencyConfig()) and budget.strength is None:
+            if (split_by_time(train, validation) or config.recency != RecencyConfig()) and budget.strength is None:
                 evidence = evidence.carried_to(baseline, edges)
             fair = evidence.fit.apply(baseline, catalogue, edges) if evidence.fit else baseline
             arms[FAIR] = _arm(fair, fair_popular_scores(edges.weighted_demand, catalogue), dataset)
@@ -120,7 +122,7 @@ def run_pipeline(
         demand=edges.demand,
         user_vectors=embeddings.users,
         fold_in=embeddings.fold_in,
-        history=History.of(dataset, embeddings.weights),
+        history=History.of(dataset),
         arms=arms,
         extras=extras,
     )

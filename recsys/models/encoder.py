@@ -22,7 +22,7 @@ from recsys.arrays import Bools, Floats, Ints, lengths
 from recsys.data.demand import ages
 from recsys.data.interactions import Interactions
 from recsys.data.sequences import Sequences
-from recsys.device import choose_device, product_dtype
+from recsys.device import choose_device, product_dtype, without_denormals
 from recsys.fairness.loop import Curve, Terms, minimise
 from recsys.models.base import with_new_items
 from recsys.models.graph import Matrix, Rows
@@ -186,7 +186,8 @@ class _Trainer:
             return {"next item": self._loss(drawn[step * config.batch : (step + 1) * config.batch])}
 
         plan: dict[str, Any] = {"rate": rate, "weight_decay": WEIGHT_DECAY, "betas": (0.9, 0.99)}
-        curve = minimise("Next-item encoder", groups, terms_at, steps=steps, **plan)
+        with without_denormals():
+            curve = minimise("Next-item encoder", groups, terms_at, steps=steps, **plan)
         return self._result(), curve
 
     def _loss(self, moments: Ints) -> Tensor:

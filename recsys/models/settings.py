@@ -117,6 +117,11 @@ class BackboneConfig(Settings):
                 values[path] = holder[name]
         return cls().updated(values)
 
+    @staticmethod
+    def predates_encoder(stored: Mapping[str, Any]) -> bool:
+        """Whether these settings come from a search that could not try an encoder."""
+        return "encoder" not in stored
+
 
 def _with_paths(nested: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     for path, value in values.items():

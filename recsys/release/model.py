@@ -44,7 +44,7 @@ class Arm:
 class History:
     """User u's edges are those from `starts[u]` up to `starts[u + 1]`; the columns are as in `Interactions`.
 
-    `weight` is the edge's weight in its user's vector, so with timestamps an older one can weigh less.
+    In format 1, which has no times, `weight` is already lower for a user's older edges.
     """
 
     starts: Ints
@@ -58,10 +58,10 @@ class History:
     """The columns of `MixedPairs`."""
 
     @classmethod
-    def of(cls, dataset: Dataset, weights: Floats) -> Self:
+    def of(cls, dataset: Dataset) -> Self:
         edges, mixed = dataset.edges, dataset.mixed
         keys, states = (mixed.keys, mixed.states) if mixed else (None, None)
-        return cls(edges.starts, edges.item, weights, edges.taken, edges.time, keys, states)
+        return cls(edges.starts, edges.item, edges.weight, edges.taken, edges.time, keys, states)
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def test_a_warm_start_follows_the_ids_and_learns_new_lessons_in_a_few_steps(cour
 @pytest.mark.parametrize("ordered", [True, False])
 def test_the_search_keeps_an_encoder_only_where_order_helps(ordered):
     days = np.random.default_rng(0).integers(20, size=(300, 60)) * DAY
-    dataset = dataset_from(*lessons()) if ordered else dataset_from(tastes(300, 60), days)
+    dataset = dataset_from(*lessons(200)) if ordered else dataset_from(tastes(300, 60), days)
     train, _ = split(dataset, 0)
     requests = NextEvents.of(dataset, train, 1000, 0)
     linear = train_backbone(train, LINEAR, SETTINGS).learnt.model.linear

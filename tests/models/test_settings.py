@@ -15,6 +15,8 @@ FORMAT_1 = """{
 def test_stored_settings_keep_their_keys_and_values():
     config = BackboneConfig.from_stored(json.loads(FORMAT_1))
     assert (config.lightgcn.layers, config.lightgcn_share, config.filter.damping) == (3, 0.35, (0.1, 0.4))
+    assert config.encoder.shares == (0, 0)
+    assert [config.predates_encoder(one) for one in (json.loads(FORMAT_1), config.stored())] == [True, False]
     assert json.loads(json.dumps(config.stored())).items() >= json.loads(FORMAT_1).items()
 
 

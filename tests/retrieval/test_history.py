@@ -35,7 +35,7 @@ def trained(log, feedback, timed):
     logged = events([(5, ENROLL, 10), *log], timed)
     edges, mixed, _ = to_edges(logged.joined(events(feedback, True)) if feedback else logged)
     dataset = Dataset(RELEASE.users, RELEASE.catalogue, edges, {}, mixed=mixed)
-    return UserHistory(replace(RELEASE, history=History.of(dataset, edges.weight)), 0)
+    return UserHistory(replace(RELEASE, history=History.of(dataset)), 0)
 
 
 def served(log, learnt, newer, timed):
