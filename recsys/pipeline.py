@@ -99,7 +99,9 @@ def run_pipeline(
         baseline = scorer(embeddings, edges)
         arms = {BASELINE: _arm(baseline, popular_scores(edges.weighted_demand), dataset)}
         if budget:
-            if (split_by_time(train, validation) or config.recency != RecencyConfig()) and budget.strength is None:
+            if (
+                split_by_time(train, validation) or config.recency != RecencyConfig()
+            ) and budget.strength is None:
                 evidence = evidence.carried_to(baseline, edges)
             fair = evidence.fit.apply(baseline, catalogue, edges) if evidence.fit else baseline
             arms[FAIR] = _arm(fair, fair_popular_scores(edges.weighted_demand, catalogue), dataset)
