@@ -20,9 +20,10 @@ from service.experiment.intervals import (
 from service.experiment.metrics import arm_metrics, known_groups, share, timeline
 from service.experiment.plan import ARMS, DecidingFigure, Experiment
 from service.experiment.report import (
+    ArmComparison,
     ArmShare,
     Clicks,
-    Comparison,
+    Count,
     Decision,
     Design,
     Fairness,
@@ -36,6 +37,8 @@ from service.experiment.stats import MONEY_UNIT, SHARE_UNIT, ExperimentStats
 
 MISMATCH_BELOW = 0.001
 MAX_DROPPED = 0.01
+GUARDRAIL_USERS = 10
+"""A guardrail can hold an arm back once this many of the control's users have clicked, enrolled or paid."""
 GROUP_SLACK = 0.05
 """How much further from its demand the minority may end up, if underexposed suppliers come closer to theirs.
 
@@ -141,12 +144,13 @@ class _Analysis:
 
     def _outliers(self) -> Iterator[Outliers]:
         estimates = self._estimates
-        for count, metric, size, unit in (
+        limited: list[tuple[Count, Metric, int, int]] = [
             ("impressions", estimates.ctr, 0, 1),
             ("clicks", estimates.ctr, 1, 1),
             ("enrolments", estimates.enrolments, 0, 1),
             ("revenue", estimates.revenue, 1, MONEY_UNIT),
-        ):
+        ]
+        for count, metric, size, unit in limited:
             for arm, name in enumerate(self._experiment.arms):
                 if (heavy := metric.heavy_users(arm, size)).users:
                     limit, total, largest = (
@@ -164,7 +168,7 @@ class _Analysis:
             if users >= MIN_USERS and metric.active_users(0) >= MIN_ACTIVE and (value := metric.value(0)):
                 yield name, math.sqrt(value.variance * users) / value.value
 
-    def _compare(self, arm: int) -> Comparison:
+    def _compare(self, arm: int) -> ArmComparison:
         report, estimates, control, counts = self._report, self._estimates, self._counts[0], self._counts[arm]
         lifts = {name: self._lift(metric, arm) for name, metric in self._metrics.items()}
         # Without a known demand, as in the counts of format 1, more exposure is taken to be closer to it.
@@ -179,8 +183,15 @@ class _Analysis:
         smallest = min((cell.impressions for cell in control.cells + counts.cells), default=0)
         pairs = max(estimates.signed_sums**2 // 2, 1)
         delta_eo = self._interval(gaps[0] and gaps[1] and gaps[1].minus(gaps[0]), arm, smallest, pairs)
-        return Comparison(
+        return ArmComparison(
             fairness=_fairness(demand_gap, underexposed_gap),
+            held_back_by=[
+                name
+                for name, lift in lifts.items()
+                if name != self._experiment.decide_on
+                and self._metrics[name].active_users(0) >= GUARDRAIL_USERS
+                and (lift.estimate or 0) < -self._experiment.margin
+            ],
             ctr_lift=lifts["ctr"],
             enrolment_lift=lifts["enrolments"],
             revenue_lift=lifts["revenue"],
@@ -232,7 +243,7 @@ class _Analysis:
             gap.low, gap.high = min(map(min, corners)), min(map(max, corners))
         return change, gap
 
-    def _verdict(self, name: str, comparison: Comparison) -> Verdict:
+    def _verdict(self, name: str, comparison: ArmComparison) -> Verdict:
         report, stats, experiment = self._report, self._stats, self._experiment
         if report.sample_ratio.mismatch or stats.dropped > MAX_DROPPED * (stats.lists + stats.dropped):
             return "invalid"
@@ -242,7 +253,7 @@ class _Analysis:
         deciding = lifts[experiment.decide_on]
         fairer_at_little_cost = comparison.fairness == "fairer" and deciding.above(line)
         better = self._judged_on_gain(name) and deciding.above(0)
-        if (fairer_at_little_cost or better) and not any(lift.likely_below(line) for lift in lifts.values()):
+        if (fairer_at_little_cost or better) and not comparison.held_back_by:
             return "ship"
         over = experiment.stopped is not None or report.users >= experiment.planned_users
         return "inconclusive" if over else "too_early"
@@ -251,7 +262,7 @@ class _Analysis:
         """Between the site's own recommender and one of ours, a gain is reason enough to change."""
         return INCUMBENT in (name, self._experiment.control)
 
-    def _time_to_decision(self, name: str, comparison: Comparison) -> Decision:
+    def _time_to_decision(self, name: str, comparison: ArmComparison) -> Decision:
         experiment, users = self._experiment, self._report.users
         lifts, line = comparison.lifts(), -experiment.margin
         deciding, gap = lifts[experiment.decide_on], comparison.demand_gap_change
@@ -275,7 +286,7 @@ class _Analysis:
         ship = max(fairer, size(deciding, lift - line))
         if self._judged_on_gain(name):
             ship = min(ship, size(deciding, lift))
-        if any(one.likely_below(line) for one in lifts.values()):
+        if comparison.held_back_by:
             ship = math.inf
         harms = [size(one, line - (one.estimate or 0)) for one in lifts.values()]
         if comparison.fairness != "fairer":

@@ -120,7 +120,8 @@ class Metric:
         else:
             maps[:, _TOP:] *= weights[over, None, None]
         products[over] = maps @ products[over] @ maps.transpose(0, 2, 1)
-        return (self._members @ products.reshape(-1, _UNIT.size)).reshape(-1, *_UNIT.shape)
+        by_arm: Floats = self._members @ products.reshape(-1, _UNIT.size)
+        return by_arm.reshape(-1, *_UNIT.shape)
 
     def _limits(self, influence: Callable[[float], Sequence[float | None]]) -> Floats:
         limits = np.full(2, np.inf)

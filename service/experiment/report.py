@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from service.experiment.plan import ARMS, DecidingFigure
 
 Verdict = Literal["too_early", "ship", "harmful", "inconclusive", "invalid"]
+Count = Literal["impressions", "clicks", "enrolments", "revenue"]
 Fairness = Literal["fairer", "less_fair", "unproven"]
 
 
@@ -85,10 +86,6 @@ class Interval(ReportModel):
     def below(self, line: float) -> bool:
         return self.high is not None and self.high < line
 
-    def likely_below(self, line: float) -> bool:
-        """Whether there is enough data for an interval, and the estimate is below the line."""
-        return self.low is not None and self.estimate is not None and self.estimate < line
-
 
 class ArmShare(ReportModel):
     expected: float
@@ -109,7 +106,7 @@ class Outliers(ReportModel):
     """The users of one arm who are over a limit. In the intervals, each counts as one at the limit."""
 
     arm: str
-    count: Literal["impressions", "clicks", "enrolments", "revenue"]
+    count: Count
     limit: float
     users: int
     total: float
@@ -160,12 +157,14 @@ class Design(ReportModel):
     decide_on: DecidingFigure = "ctr"
 
 
-class Comparison(ReportModel):
+class ArmComparison(ReportModel):
     """One arm against the control."""
 
     verdict: Verdict = "too_early"
     summary: str = ""
     fairness: Fairness = "unproven"
+    held_back_by: list[DecidingFigure] = Field(default_factory=list)
+    """The guardrails whose estimate is a loss beyond the margin. The arm does not ship while there is one."""
     ctr_lift: Interval = Field(default_factory=Interval)
     """Relative: −0.02 is a CTR 2% below the control's."""
     enrolment_lift: Interval = Field(default_factory=Interval)
@@ -183,14 +182,14 @@ class Comparison(ReportModel):
         return {"ctr": self.ctr_lift, "enrolments": self.enrolment_lift, "revenue": self.revenue_lift}
 
 
-class Report(Comparison):
+class Report(ArmComparison):
     """The fields of a comparison are those of `leading_arm`."""
 
     experiment: str | None
     warnings: list[str] = Field(default_factory=list)
     design: Design | None = None
     arms: dict[str, ArmMetrics]
-    comparisons: dict[str, Comparison] = Field(default_factory=dict)
+    comparisons: dict[str, ArmComparison] = Field(default_factory=dict)
     """For each arm but the control."""
     leading_arm: str = ARMS[1]
     """The arm with the best verdict; among several, the one that is best in the deciding metric."""
@@ -218,8 +217,8 @@ class Report(Comparison):
     def _has_comparisons(self) -> Self:
         """A report of format 1 has its one comparison at the top level only."""
         if self.design and not self.comparisons:
-            fields = {name: getattr(self, name) for name in Comparison.model_fields}
-            self.comparisons = {self.leading_arm: Comparison(**fields)}
+            fields = {name: getattr(self, name) for name in ArmComparison.model_fields}
+            self.comparisons = {self.leading_arm: ArmComparison(**fields)}
         return self
 
     @property

@@ -35,8 +35,8 @@ class Snapshot(ReportModel):
     archive_bytes: int = 0
 
 
-def put_model(store: Store, key: str, figures: ReportModel) -> None:
-    store.put(key, pack(figures.model_dump()))
+def put_model(store: Store, key: str, model: ReportModel) -> None:
+    store.put(key, pack(model.model_dump()))
 
 
 def read_snapshot(store: Store) -> Snapshot | None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from recsys.release.manifest import FAIR, INCUMBENT
 from service.experiment.plan import DecidingFigure
-from service.experiment.report import ArmMetrics, Comparison, Design, Interval, Report
+from service.experiment.report import ArmComparison, ArmMetrics, Design, Interval, Report
 
 HEADLINES = {
     "too_early": "Too early to say",
@@ -89,10 +89,10 @@ def headline(report: Report) -> str:
 
 def comparison_rows(report: Report) -> list[tuple[str, ...]]:
     """A label, then each arm's value, then each compared arm's change where the metric has an interval."""
-    comparisons = list(report.comparisons.values()) or [Comparison()] * (len(report.arms) - 1)
+    comparisons = list(report.comparisons.values()) or [ArmComparison()] * (len(report.arms) - 1)
 
     def row(
-        label: str, value: Callable[[ArmMetrics], str], moved: Callable[[Comparison], str] = lambda _: ""
+        label: str, value: Callable[[ArmMetrics], str], moved: Callable[[ArmComparison], str] = lambda _: ""
     ) -> tuple[str, ...]:
         return label, *map(value, report.arms.values()), *map(moved, comparisons)
 
@@ -217,7 +217,7 @@ def _fairness(report: Report, chosen: Design, name: str) -> str:
     return f"{text}."
 
 
-def _cost(found: Comparison, chosen: Design) -> str:
+def _cost(found: ArmComparison, chosen: Design) -> str:
     lift, name, margin = found.lifts()[chosen.decide_on], METRIC_NAMES[chosen.decide_on], chosen.margin
     if lift.low is None:
         events = {"ctr": "clicks", "enrolments": "enrolments", "revenue": "enrolments with a value"}
@@ -233,18 +233,15 @@ def _cost(found: Comparison, chosen: Design) -> str:
     return f"The change in {name} is {change(lift)}, {finding}."
 
 
-def _guardrails(found: Comparison, chosen: Design) -> Iterator[str]:
+def _guardrails(found: ArmComparison, chosen: Design) -> Iterator[str]:
     allowed = f"the {100 * chosen.margin:g}% allowed"
-    for metric, lift in found.lifts().items():
-        if metric != chosen.decide_on and lift.likely_below(-chosen.margin):
-            proven = lift.below(-chosen.margin)
-            finding = (
-                f"a loss beyond {allowed}" if proven else f"and must come within {allowed} before shipping"
-            )
-            yield f"The change in {METRIC_NAMES[metric]} is {change(lift)}, {finding}."
+    for metric in found.held_back_by:
+        proven = (lift := found.lifts()[metric]).below(-chosen.margin)
+        finding = f"a loss beyond {allowed}" if proven else f"and must come within {allowed} before shipping"
+        yield f"The change in {METRIC_NAMES[metric]} is {change(lift)}, {finding}."
 
 
-def _outlook(found: Comparison) -> str:
+def _outlook(found: ArmComparison) -> str:
     decision = found.time_to_decision
     if decision.users is None or decision.days is None:
         return ""

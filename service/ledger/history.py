@@ -34,7 +34,7 @@ def lacks_history(db: LedgerDb, plan: Plan, as_of: float) -> Experiment | None:
 
 def read_history(index: SegmentIndex, counter: EventCounter, experiment: Experiment) -> Steps:
     """It sets values and adds none, so after a crash it can simply start again."""
-    parts = [(np.zeros(0, np.int64), np.zeros((0, 4)))]
+    parts: list[tuple[Ints, Floats]] = [(np.zeros(0, np.int64), np.zeros((0, 4)))]
     for users, totals in _earlier_events(index, experiment.started):
         parts.append((users, totals))
         if sum(len(one) for one, _ in parts) > 2 * len(parts[0][0]):

@@ -84,8 +84,8 @@ def feedback_rows(batches: Iterable[FeedbackBatch], plan: Plan, settings: Ledger
     for time, events in batches:
         running = plan.running_at(time)
         for event in events:
-            user_id, _, kind, request_id, _, _, value, visitor = (*event, None, None)[:8]
-            arm, experiment = running.assign(visitor or user_id) if running else (plan.rollout, None)
+            _, _, kind, request_id, _, _, value, visitor = (*event, None, None)[:8]
+            arm, experiment = running.assign(visitor or event[0]) if running else (plan.rollout, None)
             served = time_of(request_id) if request_id else None
             names_list = served is not None and served < time + SKEW
             in_window = names_list and served is not None and time - served <= window

@@ -64,6 +64,13 @@ def test_a_loss_of_revenue_at_equal_ctr_never_ships():
         ({"enrols": (0.3, 0.15)}, {"margin": 0.2}, "harmful", "enrolments per user is −"),
         (SALES | {"price": (50, 25)}, {"margin": 0.2}, "harmful", "revenue per user is −"),
         (SALES | {"price": (50, 35)}, {"margin": 0.2}, "too_early", "must come within the 20% allowed"),
+        (
+            {"lift": 0.3, "enrols": (0.001, 0)},
+            {},
+            "too_early",
+            "−100.0% (no interval yet), and must come within",
+        ),
+        ({"lift": 0.3, "enrols": (0.0001, 0)}, {}, "ship", "a proven gain"),
         (SALES | {"price": (50, 80)}, {"decide_on": "revenue"}, "ship", "revenue per user is +"),
         ({"enrols": (0.2, 0.3)}, {"decide_on": "enrolments"}, "ship", "enrolments per user is +"),
         (SALES | {"lift": -0.4, "price": (20, 80)}, {"decide_on": "revenue"}, "harmful", "CTR is −"),
