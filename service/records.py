@@ -16,6 +16,8 @@ from service.errors import FormatError
 
 FORMAT = 2
 SERVED, FEEDBACK, CHANGES = "served", "feedback", "changes"
+TRIALS = "trials"
+"""The key of a blob whose `impressions` are, for each new item, the lists that gave it their last place."""
 ENROLL, CLICK, UNENROLL, IMPRESSION = "enroll", "click", "unenroll", "impression"
 MAX_VALUE = 1e9
 """The largest `value` of one enrolment."""

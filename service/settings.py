@@ -35,6 +35,7 @@ class ServeSettings(StoreSettings):
     explore: float = Field(
         default=0.02, ge=0, le=1, description="the share of lists whose last place goes to a new item"
     )
+    trial_impressions: int = Field(default=300, ge=1, description="how many such lists each new item gets")
     buffer_mb: float = Field(
         default=32, gt=0, description="each worker's memory for served lists while the store is down"
     )

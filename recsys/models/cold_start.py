@@ -7,9 +7,9 @@ An item with n < `events` events gets (1 − n / events) of its estimate, and th
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -53,8 +53,7 @@ class ColdStartConfig(Settings):
     """Items without events take at most this share of the top-10 slots."""
 
 
-@dataclass(frozen=True)
-class FilledItems:
+class FilledItems(NamedTuple):
     items: Floats
     """A vector for every item."""
     model: ContentModel | None

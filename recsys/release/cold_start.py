@@ -3,7 +3,7 @@
 There are two estimates, and training chooses between them on validation:
 
 - `ContentModel`, a linear map from the words of the title, the category and the supplier.
-- `ColdStart`, half the average of up to three means over items with demand: those of the same supplier, of
+- `PeerMeans`, half the average of up to three means over items with demand: those of the same supplier, of
   the same category, and of both. A bias comes from the supplier alone. Without such peers an item takes the
   mean of its group, or else of all items.
 """
@@ -86,6 +86,37 @@ class ContentModel:
         return vectors
 
 
+@dataclass(frozen=True)
+class Treatment:
+    """What a fair arm does to the baseline's values for an item without events.
+
+        vector ← scale · (vector + shift[group])        bias ← scale · bias + offset
+
+    `scale` and `offset` have an entry for each of the catalogue's `supplier_names`, then one for an unseen
+    supplier of each group, and last one for an item without a group.
+    """
+
+    scale: Floats
+    offset: Floats
+    shift: Floats
+    """[groups + 1, width]. The last row is for an item without a group."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        return cls(arrays["scale"], arrays["offset"], arrays["shift"])
+
+    def arrays(self) -> dict[str, Any]:
+        """The stored format: never rename a key."""
+        return {"scale": self.scale, "offset": self.offset, "shift": self.shift}
+
+    def apply(self, vectors: Floats, bias: Floats, supplier: Ints, group: Ints) -> tuple[Floats, Floats]:
+        """`supplier` is a place among `supplier_names`, or -1."""
+        unseen = np.where(group >= 0, len(self.scale) - len(self.shift) + group.astype(np.int64), -1)
+        entry = np.where(supplier >= 0, supplier, unseen)
+        scale = self.scale[entry]
+        return scale[:, None] * (vectors + self.shift[group]), scale * bias + self.offset[entry]
+
+
 UNPROVEN = 0.5
 """A borrowed vector's share of its length. At full length, each unknown item of a supplier with one hit
 ranks beside that hit: on MovieLens, such items took a sixth of all top-10 slots."""
@@ -105,7 +136,7 @@ class Peers:
                 self.rows[trait].append(row)
 
 
-class ColdStart:
+class PeerMeans:
     """Estimates of one array, which has a row or a number for each item of the catalogue."""
 
     def __init__(self, values: Floats, peers: Peers) -> None:
@@ -130,7 +161,7 @@ class ColdStart:
 
 def with_new_items(values: Floats, catalogue: Catalogue, demand: Ints) -> Floats:
     """A copy of `values`, either vectors [items, width] or a bias [items], estimated where demand is 0."""
-    filled, borrowed = values.copy(), ColdStart(values, Peers(catalogue, demand))
+    filled, borrowed = values.copy(), PeerMeans(values, Peers(catalogue, demand))
     for row in np.flatnonzero(demand == 0).tolist():
         group = int(catalogue.group[row])
         filled[row] = borrowed.estimate(catalogue.supplier[row], catalogue.category[row], group)

@@ -17,12 +17,12 @@ from recsys.errors import InputError
 from recsys.release.model import BASELINE, CANDIDATES
 from recsys.retrieval import explanation
 from recsys.retrieval.catalogue import LiveCatalogue
-from recsys.retrieval.exploration import NewItems
 from recsys.retrieval.filters import Filters, Selection
 from recsys.retrieval.history import NOTHING_RECENT, Positives, Recent, UserHistory, last_time
 from recsys.retrieval.ranking import Places, Ranked, ScoreRows
 from recsys.retrieval.request import MAX_CANDIDATES, MAX_CONTEXT, MAX_PINS, ListRequest, SimilarRequest
 from recsys.retrieval.scoring import ArmScores, Cache, best
+from recsys.retrieval.trials import TrialQueue, Trials
 
 MODEL, FOLD_IN, POPULAR = "model", "fold_in", "popular"
 CACHED_USERS, CACHED_ITEMS = 4096, 32_768
@@ -86,19 +86,24 @@ class ListBuilder:
         arm: str,
         request: ListRequest,
         recent: Recent = NOTHING_RECENT,
-        explore: bool = False,
+        trials: Trials | None = None,
     ) -> Listing:
-        """With `explore`, a first page gives its last place to a new item."""
+        """With `trials`, a first page may give its last place to a new item that suits the user."""
         index = self.release.users.index(user_id)
         user = None
         if request.context:
             user = self._user_of(*self._edges(user_id, request, recent), request.moment)
         elif self._ordered or user_id in recent.users:
             user = self.changed_user(user_id, index, arm, recent, request.moment)
-        if not (explore or request.for_one_user) and (listing := self._ready_list(user, index, arm, request)):
+        trial = self._draw_trial(trials, user_id, user, index) if trials else None
+        ready = trial is None and not request.for_one_user
+        if ready and (listing := self._ready_list(user, index, arm, request)):
             return listing
 
-        listing = self._list(user or self.stored_user(index, arm), arm, request, explore)
+        listing = self._list(user or self.stored_user(index, arm), arm, request, trial)
+        # It counts even where its own score listed it, or a successful item's trial would never end.
+        if trials and trial is not None and trial in listing.rows:
+            trials.count(self.catalogue.ids[trial], user_id)
         if request.explain:
             positives, _ = self._edges(user_id, request, recent)
             return listing._replace(because=self._explain(listing, positives, arm, request.moment))
@@ -213,7 +218,7 @@ class ListBuilder:
                 return None
         return Listing(source, *ranked)
 
-    def _list(self, user: User, arm: str, request: ListRequest, explore: bool) -> Listing:
+    def _list(self, user: User, arm: str, request: ListRequest, trial: int | None) -> Listing:
         catalogue, selection = self.catalogue, self.selection(request)
         score = partial(self.scores(arm).of, user.vector)
         skip = {*catalogue.rows_of(request.exclude), *user.taken.tolist()}
@@ -242,13 +247,18 @@ class ListBuilder:
             rows, scores = pins + rows, np.concatenate([_scores_in_order(score, pins), scores])
 
         # A list that is short already has every eligible item.
-        if explore and not request.offset and only is None and len(rows) == end > len(pins):
+        if trial is not None and not request.offset and only is None and len(rows) == end > len(pins):
             others = places._replace(skip={*skip, rows[-1]}, ahead=rows[:-1])
-            if (new := self._new_items.draw(selection.mask, others.fits)) is not None:
-                scores = np.concatenate([scores[:-1], score(np.array([new]))])
-                return Listing(user.source, [*rows[:-1], new], scores, True, len(pins))
+            if selection.mask[trial] and others.fits(trial):
+                scores = np.concatenate([scores[:-1], score(np.array([trial]))])
+                return Listing(user.source, [*rows[:-1], trial], scores, True, len(pins))
         first = request.offset
         return Listing(user.source, rows[first:], scores[first:], False, max(len(pins) - first, 0))
+
+    def _draw_trial(self, trials: Trials, user_id: str, user: User | None, index: int | None) -> int | None:
+        if user or index is None:
+            return self._trial_queue.draw(trials, user_id, user.vector if user else None)
+        return self._trial_queue.draw(trials, user_id, self.release.user_vectors[index])
 
     def _candidates(
         self, user: User, arm: str, selection: Selection, narrowed: Ints | None
@@ -285,20 +295,22 @@ class ListBuilder:
         return User(FOLD_IN, vector, taken)
 
     def _known(self, positives: Positives) -> Positives:
-        """With a stand-in for each added item."""
-        trained = self.catalogue.trained
-        if len(self.catalogue.ids) == trained or positives.rows.max() < trained:
+        """With a stand-in for each new item."""
+        new = self._untrained_rows
+        if not new or new.isdisjoint(rows := positives.rows.tolist()):
             return positives
-        rows = [row if row < trained else self._stand_in(row) for row in positives.rows.tolist()]
-        return positives._replace(rows=np.array(rows))
+        return positives._replace(rows=np.array([self._stand_in(row) if row in new else row for row in rows]))
 
-    def _stand_in(self, added: int) -> int:
-        """The release's nearest item, for fold-in, which knows no others."""
-        if added not in self._stand_ins:
-            self._stand_ins[added] = int(
-                self.scores(BASELINE).cosines(added)[: self.catalogue.trained].argmax()
-            )
-        return self._stand_ins[added]
+    def _stand_in(self, row: int) -> int:
+        """For a new item, the nearest one that has events: fold-in knows no others."""
+        if row not in self._stand_ins:
+            cosines = self.scores(BASELINE).cosines(row)[: self.catalogue.trained]
+            self._stand_ins[row] = int(np.where(self.release.demand > 0, cosines, -np.inf).argmax())
+        return self._stand_ins[row]
+
+    @cached_property
+    def _untrained_rows(self) -> set[int]:
+        return self.catalogue.placed_by_text()
 
     def _explain(
         self, listing: Listing, positives: Positives, arm: str, at: float | None
@@ -353,8 +365,8 @@ class ListBuilder:
         return self._ordered and self.release.fold_in.in_visit(newest, time.time() if at is None else at)
 
     @cached_property
-    def _new_items(self) -> NewItems:
-        return NewItems(self.catalogue)
+    def _trial_queue(self) -> TrialQueue:
+        return TrialQueue(self.catalogue, self.scores(BASELINE).vectors)
 
 
 _UNRANKED = b"unranked"

@@ -10,7 +10,7 @@ import orjson
 from recsys.arrays import Floats, Ints
 from recsys.data.catalogue import ADDED, NO_GROUP, UNKNOWN, Attribute, edited_attributes
 from recsys.data.events import UNTIMED
-from recsys.release.cold_start import ColdStart, Peers
+from recsys.release.cold_start import PeerMeans, Peers
 from recsys.release.model import Release
 from recsys.retrieval.similar import CoOccurrence
 
@@ -34,8 +34,7 @@ class LiveCatalogue:
         """For each item id, its supplier and the name of that supplier's group."""
         self._group_of = dict(pairs) | {"": NO_GROUP}
         self._cards: list[bytes | None] = [None] * self.trained
-        self._borrowed: dict[tuple[str, str], ColdStart] = {}
-        self._peers: Peers | None = None
+        self._means: dict[tuple[str, str], PeerMeans] = {}
         self._supplier_codes: Ints | None = None
 
     def apply(self, edits: Mapping[str, Mapping[str, Any]]) -> None:
@@ -108,16 +107,26 @@ class LiveCatalogue:
         numbers = orjson.dumps(scores, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
         return b",".join([cards[row] or self._card(row) for row in rows]) % tuple(numbers)
 
-    def added(self, arm: str, part: str) -> Floats:
-        """Estimates of an arm's "items" or "bias" for the rows from `trained` on."""
-        values: Floats = getattr(self.release.arms[arm], part)
-        if len(self.ids) == self.trained:
-            return values[:0]
-        if (arm, part) not in self._borrowed:
-            self._peers = self._peers or Peers(self.release.catalogue, self.release.demand)
-            self._borrowed[arm, part] = ColdStart(values, self._peers)
-        estimate, rows = self._borrowed[arm, part].estimate, range(self.trained, len(self.ids))
+    def added(self, arm: str) -> tuple[Floats, Floats]:
+        """Estimates of an arm's vectors and biases for the rows from `trained` on."""
+        release, rows = self.release, range(self.trained, len(self.ids))
+        if not rows:
+            return release.arms[arm].items[:0], release.arms[arm].bias[:0]
+        return self._peer_means(arm, "items", rows), self._peer_means(arm, "bias", rows)
+
+    def placed_by_text(self) -> set[int]:
+        """The rows that have an estimated vector and no events, and that fold-in needs a stand-in for."""
+        return set(range(self.trained, len(self.ids)))
+
+    def _peer_means(self, arm: str, part: str, rows: range) -> Floats:
+        if (arm, part) not in self._means:
+            self._means[arm, part] = PeerMeans(getattr(self.release.arms[arm], part), self._peers)
+        estimate = self._means[arm, part].estimate
         return np.stack([estimate(self.supplier[row], self.category[row], self.group[row]) for row in rows])
+
+    @cached_property
+    def _peers(self) -> Peers:
+        return Peers(self.release.catalogue, self.release.demand)
 
     def _named(self, supplier: str, group: int) -> tuple[str, str]:
         return supplier, UNKNOWN if group == NO_GROUP else self.release.catalogue.group_names[group]

@@ -48,8 +48,8 @@ class ArmScores:
                 f"Release {release.id} has no {arm} arm, only {', '.join(release.arms)}. {remedy}."
             )
         stored = release.arms[arm]
-        self._items, self._added = stored.items, catalogue.added(arm, "items")
-        self.bias: Floats = np.concatenate([stored.bias, catalogue.added(arm, "bias")])
+        self._items, (self._added, added_bias) = stored.items, catalogue.added(arm)
+        self.bias: Floats = np.concatenate([stored.bias, added_bias])
         # Nobody has an added item yet, so it comes last.
         last = np.full(len(self._added), stored.popular.min(), np.float32)
         self.popular: Floats = np.concatenate([stored.popular, last])

@@ -45,8 +45,8 @@ def recommend(state: WorkerState, user_id: str, query: RecommendQuery) -> bytes:
         pinned = len(list(takewhile(query.pin.__contains__, incumbent)))
         rendered = _render_incumbent(catalogue, incumbent, query.explain)
     else:
-        explore = track and random.random() < state.settings.explore
-        listing = builder.recommend(known, arm, query, state.recent, explore)
+        trials = state.trials if track and random.random() < state.trials.rate else None
+        listing = builder.recommend(known, arm, query, state.recent, trials)
         source, rows, scores, explored, pinned, because = listing
         ids = catalogue.ids
         items = [ids[row] for row in rows]

@@ -17,6 +17,7 @@ from service.ledger.database import LedgerDb, first_places
 from service.ledger.ingest import distinct, event_keys, user_keys
 from service.ledger.item_codes import CODE, ItemCodes
 from service.ledger.supplier_counts import SupplierCounter
+from service.ledger.trials import count_trials
 from service.records import CLICK, ENROLL
 
 PURGE_ROWS = 20_000
@@ -51,6 +52,8 @@ class EventCounter:
         """Count the rows that are no repeats, and return them. Call it in a transaction."""
         steps = {LISTS: self._count_lists, FEEDBACK: self._count_feedback, LOSSES: self._count_losses}
         new = {kind: step(tables[kind]) for kind, step in steps.items() if len(tables.get(kind, ()))}
+        if LISTS in new:
+            count_trials(self._db, new[LISTS])
         self._write()
         self.suppliers.write()
         return {kind: table for kind, table in new.items() if len(table)}

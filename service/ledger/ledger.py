@@ -27,6 +27,7 @@ from service.ledger.releases import ReleaseFacts
 from service.ledger.retrains import read_retrains
 from service.ledger.settings import LedgerSettings
 from service.ledger.supplier import add_supplier_days
+from service.ledger.trials import TrialPublisher
 from service.settings import MB
 from service.state.changes import Changes, preserve
 from service.state.recent_events import trim_feedback
@@ -83,6 +84,7 @@ class Ledger:
         self._copy = FeedbackCopy(self._home, store, int(settings.fresh_mb * MB))
         self._counter = EventCounter(self._db)
         self._publisher = Publisher(store, self._counter)
+        self._trials = TrialPublisher(store, self._db)
         self._plan, self._changes = Plan(), Changes()
         self._erased: Changes | None = None
         """The users whose ids have left the archive, or are leaving it. No more of their events may enter."""
@@ -111,6 +113,7 @@ class Ledger:
         try:
             archive_bytes, live = self._db.state.archive_bytes, self._releases.live_arms()
             self._publisher.publish(self._plan, self._as_of, retrains, archive_bytes, live)
+            self._trials.publish()
         finally:
             # A Redis that is out of memory refuses the snapshot, and only this makes room for it.
             self._trim()
@@ -142,6 +145,7 @@ class Ledger:
             self._copy.renew()
             self._counter.changed.update(self._counter.stats)
             self._publisher, self._epoch = Publisher(store, self._counter), epoch
+            self._trials = TrialPublisher(store, self._db)
         preserve(store, self._settings.home)
         self._changes.refresh(store)
         if self._erased is None and (state.secret or self._changes.tombstones == state.erased):

@@ -12,10 +12,11 @@ from recsys.release.model import Release
 from recsys.release.registry import Registry
 from recsys.retrieval.builder import ListBuilder
 from recsys.retrieval.catalogue import LiveCatalogue
+from recsys.retrieval.trials import Trials
 from service.errors import StoreError
 from service.experiment.control import start_default
 from service.experiment.plan import PLAN, Plan
-from service.records import CHANGES, FEEDBACK
+from service.records import CHANGES, FEEDBACK, TRIALS, unpack
 from service.settings import MB, ServeSettings
 from service.state.changes import Changes, preserve, preserved
 from service.state.outbox import Outbox
@@ -26,7 +27,7 @@ from service.telemetry import Telemetry
 
 READ_WAIT = 0.25
 """Seconds that requests wait for a read. After that none waits until the store answers again."""
-POLL_SECONDS, PURGE_SECONDS, PROBE_SECONDS = 0.1, 5, 5
+POLL_SECONDS, TRIAL_SECONDS, PURGE_SECONDS, PROBE_SECONDS = 0.1, 0.5, 5, 5
 FOLDED_TOGETHER = 32
 """At most so many users' scores of every item are in memory at once."""
 
@@ -42,6 +43,8 @@ class WorkerState:
         self.builder: ListBuilder | None = None
         """None until there is a release, and the hidden items and forgotten users are known."""
         self.assign = Plan().assigner(())
+        self.trials = Trials(settings.explore, settings.trial_impressions)
+        self._trials_blob: bytes | None = None
         self.store_up = False
         """Whether the last read succeeded."""
         self._releases = ReleaseLoader(settings.home, store, self.telemetry.release_errors.inc)
@@ -75,6 +78,7 @@ class WorkerState:
                 if release and self._plan == Plan():
                     start_default(self.store, release.arms)
             await self._load_plan()
+            await self._load_trials()
             await self._read()
             self.store_up = True
         except StoreError:
@@ -85,6 +89,7 @@ class WorkerState:
         polls = [
             _repeat(step, POLL_SECONDS) for step in (self._request_read, self._load_plan, self._load_release)
         ]
+        polls.append(_repeat(self._load_trials, TRIAL_SECONDS))
         loops = [self._follow(), _repeat(self._purge, PURGE_SECONDS), *polls]
         if self.store.shared:
             # Only a write shows that Redis has failed over, and that reads still go to the old primary.
@@ -207,6 +212,12 @@ class WorkerState:
             self._plan = plan
             if self.builder:
                 self.assign = plan.assigner(self.builder.release.arms)
+
+    async def _load_trials(self) -> None:
+        blob = await asyncio.to_thread(self.store.get, TRIALS)
+        if blob and blob != self._trials_blob:
+            self._trials_blob = blob
+            self.trials.update(unpack(blob)["impressions"])
 
     async def _purge(self) -> None:
         """Requests ignore a forgotten user's events at once; this takes them out of memory too."""

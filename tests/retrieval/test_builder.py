@@ -1,7 +1,5 @@
 """The list builder's shortcuts against scoring and sorting every item."""
 
-import random
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,8 +54,8 @@ def recent(**users):
     )
 
 
-def listing(builder, user="u0", arm=BASELINE, events=(), explore=False, **fields):
-    return builder.recommend(user, arm, ListRequest(**fields), recent(**{user: events}), explore)
+def listing(builder, user="u0", arm=BASELINE, events=(), **fields):
+    return builder.recommend(user, arm, ListRequest(**fields), recent(**{user: events}))
 
 
 def names(builder, rows):
@@ -280,7 +278,7 @@ def test_unenrolling_brings_an_item_back_and_undoing_all_gives_the_popular_list(
 
 def test_a_rollback_does_not_put_a_later_releases_edited_item_on_sale():
     builder = builder_with({"later": {"title": "Renamed"}, "created": NEW})
-    served = names(builder, listing(builder, k=200, explore=True).rows)
+    served = names(builder, listing(builder, k=200).rows)
     assert {"later", "created"} & set(served) == {"created"}
 
 
@@ -306,21 +304,6 @@ def test_an_added_item_ranks_among_its_category_and_takes_its_suppliers_group():
     assert {row % 4 for row in builder.similar(120, SimilarRequest())[0]} == {1}
     found = listing(builder, "stranger", FAIR, [("a", "enroll")])
     assert (found.source, {row % 4 for row in found.rows}, 120 in found.rows) == ("fold_in", {1}, False)
-
-
-def test_exploration_gives_the_last_place_to_each_eligible_new_item_alike_in_both_arms():
-    builder = builder_with({"added": NEW | {"category": "c2"}, "i102": {"hidden": True}})
-    draws = {}
-    for arm in (BASELINE, FAIR):
-        random.seed(0)
-        lists = [listing(builder, "u3", arm, k=5, exclude=["i100"], explore=True) for _ in range(200)]
-        assert all(one.explored and one.rows[:4] == listing(builder, "u3", arm).rows[:4] for one in lists)
-        assert all(one.scores[-1] <= one.scores[-2] for one in lists)
-        draws[arm] = Counter(names(builder, [one.rows[-1] for one in lists]))
-    assert draws[BASELINE] == draws[FAIR]
-    assert draws[FAIR] == pytest.approx({"i101": 100, "added": 100}, abs=25)
-    for fields in ({"category": "c3"}, {"filter": {"price": {"max": 9}}}, {"candidates": ids(range(20))}):
-        assert not listing(builder, "u3", k=5, explore=True, **fields).explored
 
 
 def test_exclude_takes_commas_and_spaces_unless_they_are_part_of_an_id():
