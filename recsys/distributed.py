@@ -31,12 +31,12 @@ def size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def run(job: Callable[[], object]) -> None:
+def run(job: Callable[[], object], device: torch.device) -> None:
     """Run `job` on rank 0, and serve its calls of `share` on the others until it ends."""
-    if torch.cuda.is_available():
+    if device.type == "cuda":
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     distributed.init_process_group(
-        "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE
+        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE
     )
     if rank() == 0:
         job()

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -12,15 +13,9 @@ from recsys.arrays import Floats
 from recsys.data.interactions import Interactions
 from recsys.data.sequences import Sequences
 from recsys.data.split import split_by_time
-from recsys.device import choose_device
 from recsys.metrics.next_event import NextEvents
-from recsys.metrics.ranking import TOP, evaluated_users, recall_and_ndcg
-from recsys.models.base import ItemFactors, sample_users
-from recsys.models.encoder import Encoder, examples_of, train_encoder
-from recsys.models.ensemble import Ensemble, JointModel
-from recsys.models.graph_filter import Spectrum, decompose, graph_filter
-from recsys.models.lightgcn import TrainSpec, initial_table, train_lightgcn
-from recsys.models.recency import decay_by_age
+from recsys.metrics.ranking import evaluated_users
+from recsys.models.encoder import examples_of
 from recsys.models.settings import (
     BackboneConfig,
     EncoderConfig,
@@ -28,14 +23,16 @@ from recsys.models.settings import (
     LightGCNConfig,
     TrainingSettings,
 )
+from recsys.models.validation import NextEventScores, ValidationScores, best_sellers, only_items
 from recsys.progress import log
-from recsys.retrieval.topk import top_k
 
 MIN_VALIDATION_USERS = 100
 NOISE = 0.5
 """A change must gain this many standard errors, or a small validation set would be fitted."""
 COSTLY_GAIN = 0.002
 """The relative gain that justifies a change which slows every later night."""
+FAR_BEHIND = 0.8
+"""Below this share of the filter's score, a better LightGCN would not repay the time that it takes."""
 MAX_TABLE_FLOATS = 2**28
 """A gigabyte: the most that the users' vectors, or the filter's working copies, may take."""
 MAX_DEEP_EDGES = 3_000_000
@@ -83,92 +80,6 @@ ENCODER_NOISE = 1.5
 """The encoder must gain this many standard errors, so that it stays out where order does not help."""
 
 
-class ValidationScores:
-    """Scores configs on a fixed sample of validation users. Configs that share a model train it once."""
-
-    def __init__(
-        self, train: Interactions, validation: Interactions, settings: TrainingSettings, rank: int
-    ) -> None:
-        """`rank` is the most eigenvectors that any config will need."""
-        self._positives, self._rank, self._settings = train.positives(), rank, settings
-        size = int(np.clip(50_000_000 // train.n_items, 6000, 15_000))
-        users = sample_users(validation, size, settings.seed)
-        self._known, self._wanted = train.of_users(users), validation.of_users(users)
-        self._ensemble = Ensemble(self._positives, settings.seed)
-        self.score = lru_cache(None)(self._score)
-        self._spectrum = lru_cache(3)(self._decompose)
-        self._lightgcn = lru_cache(4)(self._train)
-
-    def linear(self, config: BackboneConfig) -> ItemFactors:
-        graph = config.recency.half_life, config.filter.damping
-        lightgcn = self._lightgcn(*graph, config.lightgcn) if config.lightgcn_share else None
-        return self._ensemble.combine(lightgcn, graph_filter(self._spectrum(*graph), config.filter), config)
-
-    def _score(self, config: BackboneConfig) -> Floats:
-        """Each user's mean of recall and NDCG, in the top 10 and the top 30: steadier than any one."""
-        model = JointModel(self.linear(config), None, config)
-        users = model.users(self._known)
-        lists = top_k(users, model.items, 3 * TOP, exclude=self._known, device=self._settings.device)[0]
-        everyone = np.arange(len(lists))
-        metrics = [recall_and_ndcg(lists[:, :k], everyone, self._wanted) for k in (TOP, 3 * TOP)]
-        scores: Floats = np.mean(metrics, axis=(0, 1))
-        log.debug("%.4f for %s", scores.mean(), config.model_dump(exclude_defaults=True))
-        return scores
-
-    def _decompose(self, half_life: float | None, damping: tuple[float, float]) -> Spectrum:
-        graph, device = decay_by_age(self._positives, half_life), choose_device(self._settings.device)
-        return decompose(graph, self._rank, damping, self._settings.seed, device)
-
-    def _train(
-        self, half_life: float | None, damping: tuple[float, float], config: LightGCNConfig
-    ) -> ItemFactors:
-        graph, settings = decay_by_age(self._positives, half_life), self._settings
-        table = initial_table(self._spectrum(half_life, damping), config)
-        return train_lightgcn(TrainSpec(graph, table, config, settings.seed, settings.device)).factors
-
-
-class NextEventScores:
-    """Scores configs that differ only in their encoder, on held-out events that follow another."""
-
-    def __init__(
-        self, train: Interactions, requests: NextEvents, linear: ItemFactors, settings: TrainingSettings
-    ) -> None:
-        self._positives, self._settings = train.positives(), settings
-        self._ensemble = Ensemble(self._positives, settings.seed)
-        self._linear = self._ensemble.standardise(linear)
-        self._cases = [
-            requests.where(requests.history.has_positives & (requests.in_visit == case))
-            for case in (False, True)
-        ]
-        self.events = [len(case.wanted) for case in self._cases]
-        """How many there are at the start of a visit, and within one."""
-        self._encoder, self._gains = lru_cache(2)(self._train), lru_cache(None)(self._rank)
-
-    def score(self, config: BackboneConfig, in_visit: bool | None = None) -> Floats:
-        """Each event's gain, weighted by the events that it stands for. `in_visit` picks one case."""
-        without = config.updated({"encoder.share_at_start": 0, "encoder.share_in_visit": 0})
-        cases = (False, True) if in_visit is None else (in_visit,)
-        return np.concatenate([self._gains(without, case, config.encoder.shares[case]) for case in cases])
-
-    def _rank(self, config: BackboneConfig, in_visit: bool, share: float) -> Floats:
-        """The mean of hit rate and NDCG, in the top 10 and the top 30."""
-        requests = self._cases[in_visit]
-        if not len(requests):
-            return np.zeros(0)
-        shared = config.updated({"encoder.share_at_start": share, "encoder.share_in_visit": share})
-        model = JointModel(self._linear, self._encoder(config.encoder) if share else None, shared)
-        users = model.users(requests.history, requests.in_visit)
-        lists = top_k(users, model.items, 3 * TOP, exclude=requests.history, device=self._settings.device)[0]
-        ranks = requests.ranks(lists)
-        gains: Floats = np.mean([ranks <= TOP, ranks <= 3 * TOP], axis=0) * (1 + 1 / np.log2(1 + ranks)) / 2
-        log.debug("%.4f with in_visit=%s for %s", gains.mean(), in_visit, shared.encoder)
-        return gains * requests.weight[requests.wanted.user]
-
-    def _train(self, config: EncoderConfig) -> Encoder:
-        encoder = train_encoder(self._positives, self._linear.items, config, self._settings)[0]
-        return self._ensemble.standardise_encoder(encoder)
-
-
 class Search:
     """Coordinate ascent on the settings. `scores` gives a config's score for each validation user."""
 
@@ -180,6 +91,9 @@ class Search:
 
     def mean(self, changes: Mapping[str, Any]) -> float:
         return float(self.scores(self.best.updated(changes)).mean())
+
+    def note(self, step: str) -> None:
+        log.info("%s. The validation score so far is %.4f.", step, self.mean({}))
 
     def attempt(self, changes: Mapping[str, Any], gain: float = 0, noise: float = NOISE) -> bool:
         """Keep the changes if they raise the mean score by this share, and by `noise` standard errors."""
@@ -212,17 +126,22 @@ def tune(
     requests: NextEvents | None = None,
 ) -> BackboneConfig:
     """Without `requests`, as for a log without times, there is no encoder."""
-    positives = train.positives()
+    positives, by_time = train.positives(), split_by_time(train, validation)
     config, ranks = from_shape(positives), _ranks(positives)
+    if by_time and (kept := best_sellers(train, validation)) is not None:
+        log.info("Searching on the %s items in most demand.", f"{kept.sum():,}")
+        train, validation = only_items(train, kept), only_items(validation, kept)
+        if requests:
+            history, wanted = only_items(requests.history, kept), only_items(requests.wanted, kept)
+            requests = replace(requests, history=history, wanted=wanted)
     scores = ValidationScores(train, validation, settings, max(ranks[-1], 2 * config.lightgcn.width))
     if len(evaluated_users(validation)) < MIN_VALIDATION_USERS:
         log.info("Too few users are held out to search on, so the settings follow from the log's shape.")
     else:
-        config = _tune_linear(Search(scores.score, config), positives, split_by_time(train, validation))
+        config = _tune_linear(Search(scores.score, config), positives, by_time)
     if requests and requests.history.has_positives[requests.wanted.user].sum() >= MIN_NEXT_EVENTS:
-        config = tune_encoder(
-            config, NextEventScores(train, requests, scores.linear(config), settings), train
-        )
+        next_events = NextEventScores(train, requests, scores.linear(config), settings)
+        config = tune_encoder(config, next_events, positives)
     return config
 
 
@@ -281,6 +200,7 @@ def _tune_linear(search: Search, positives: Interactions, by_time: bool) -> Back
     search.set({"lightgcn_share": 0})
     search.climb(cheap)
     search.attempt(search.best_of({"filter.rank": rank} for rank in ranks))
+    search.note("Searching for the graph's damping")
     search.climb({"filter.damping": [(0.25, item) for item in DAMPINGS]})
     search.climb({"filter.damping": [(user, search.best.filter.damping[1]) for user in DAMPINGS]})
     if by_time:
@@ -289,9 +209,8 @@ def _tune_linear(search: Search, positives: Interactions, by_time: bool) -> Back
 
     # At full width until the end: reducing it costs time, and treats all candidates alike.
     search.set({"lightgcn_share": 0.5, "width": ranks[-1] + 2 * width})
-    log.info("Searching for LightGCN's settings.")
-    _tune_lightgcn(search, _depths(positives))
-    log.info("Searching for the weights and the width at which they join.")
+    _tune_lightgcn(search, _depths(positives), by_time)
+    search.note("Searching for the weight and the width at which the models join")
     search.climb({"lightgcn_share": (0.2, 0.35, 0.5, 0.65, 0.8, 0.9), "filter.rank": ranks} | cheap)
     _choose_width(search, _widths(positives))
     _report(search)
@@ -326,17 +245,24 @@ def _report(search: Search) -> None:
     )
 
 
-def _tune_lightgcn(search: Search, depths: Sequence[int]) -> None:
+def _tune_lightgcn(search: Search, depths: Sequence[int], by_time: bool) -> None:
     """Pick a style and a depth at half length, then go on only while validation improves."""
     width, steps = search.best.lightgcn.width, search.best.lightgcn.steps
     styles = [{"lightgcn": _sized(style, width, steps // 2, depths)} for style in STYLES.values()]
+    log.info("Trying three styles of LightGCN, at %d steps each.", steps // 2)
     search.set(search.best_of(styles))
+    if by_time and search.mean({"lightgcn_share": 1}) < FAR_BEHIND * search.mean({"lightgcn_share": 0}):
+        log.info("LightGCN is far behind the graph filter on this log, so it keeps its short training.")
+        search.set({"lightgcn_share": 0.2})
+        return
+    search.note("Searching for LightGCN's depth and regularisation")
     search.climb({"lightgcn.layers": depths})
     # At full length, since a short run always wants less regularising.
     search.set({"lightgcn.steps": steps})
     name, factor = ("temperature", 1.4) if search.best.lightgcn.unit_items else ("weight_decay", 2.5)
     middle = getattr(search.best.lightgcn, name)
     search.climb({f"lightgcn.{name}": [middle * factor**power for power in (-1, 0, 1)]})
+    search.note("Searching for LightGCN's steps and width")
     search.attempt({"lightgcn.steps": 2 * steps}, COSTLY_GAIN)
     if not search.attempt({"lightgcn.width": 2 * width}, COSTLY_GAIN):
         search.attempt({"lightgcn.width": width // 2})

@@ -55,4 +55,4 @@ if __name__ == "__main__":
             super().__init__(table, *shape)
 
     lightgcn.product_dtype, lightgcn.LightGCN, scorer.SHARED_USERS = in_float32, Reporting, 20
-    distributed.run(lambda: np.save(sys.argv[1], outcomes()))
+    distributed.run(lambda: np.save(sys.argv[1], outcomes()), torch.device("cpu"))

@@ -10,7 +10,8 @@ from recsys.data.split import split
 from recsys.metrics.next_event import NextEvents
 from recsys.models.backbone import WarmStart, fine_tune, train_backbone
 from recsys.models.settings import BackboneConfig, EncoderConfig, TrainingSettings
-from recsys.models.tuning import NextEventScores, tune_encoder
+from recsys.models.tuning import tune_encoder
+from recsys.models.validation import NextEventScores
 from recsys.release.fold_in import FoldIn
 from tests.models.logs import dataset_from, edges_from, tastes
 

@@ -1,10 +1,11 @@
 import numpy as np
 
 from recsys.data.split import split
+from recsys.models import validation
 from recsys.models.backbone import train_backbone
 from recsys.models.settings import BackboneConfig, RecencyConfig, TrainingSettings
 from recsys.models.tuning import RANKS, Search, from_shape, tune
-from tests.models.logs import dataset_from, recall, tastes
+from tests.models.logs import dataset_from, edges_from, recall, tastes
 
 SETTINGS = TrainingSettings()
 
@@ -31,16 +32,25 @@ def test_a_gain_too_small_to_trust_is_not_taken():
 
 
 def test_a_log_too_small_to_search_takes_its_shapes_config():
-    train, validation = split(dataset_from(tastes(40)), 0)
-    assert tune(train, validation, SETTINGS) == from_shape(train)
+    train, held_out = split(dataset_from(tastes(40)), 0)
+    assert tune(train, held_out, SETTINGS) == from_shape(train)
 
 
 def test_the_search_finds_a_planted_trend_and_beats_its_start():
     rng = np.random.default_rng(0)
     # Each item is in fashion for a short while.
     time = np.arange(360) + rng.normal(0, 60, (420, 360))
-    train, validation = split(dataset_from(tastes(420, 360) * (rng.random((420, 360)) < 0.6), time), 0)
-    config = tune(train, validation, SETTINGS)
+    train, held_out = split(dataset_from(tastes(420, 360) * (rng.random((420, 360)) < 0.6), time), 0)
+    config = tune(train, held_out, SETTINGS)
     found, start = (train_backbone(train, one, SETTINGS).embeddings for one in (config, from_shape(train)))
     assert config.recency != RecencyConfig()
-    assert recall(found, train, validation) > 2 * recall(start, train, validation)
+    assert recall(found, train, held_out) > 2 * recall(start, train, held_out)
+
+
+def test_a_large_catalogue_is_searched_on_its_best_sellers_only_if_validation_lies_among_them(monkeypatch):
+    monkeypatch.setattr(validation, "SEARCHED_ITEMS", 2)
+    train = edges_from([[1, 1, 0, 1], [0, 1, 1, 1]])
+    kept = validation.best_sellers(train, edges_from([[0, 1, 1, 1]]))
+    assert kept.tolist() == [False, True, False, True]
+    assert validation.only_items(train, kept).item.tolist() == [0, 1, 0, 1]
+    assert validation.best_sellers(train, edges_from([[1, 0, 1, 1]])) is None
