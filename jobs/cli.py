@@ -4,6 +4,7 @@ import atexit
 import functools
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -63,6 +64,7 @@ def _dispatch(command: str, arguments: list[str]) -> None:
         print(f"faircda {version('faircda')}")
     elif command in COMMANDS:
         _collect_less()
+        _spin_less()
         from jobs.options import read_options
 
         module = _module(command)
@@ -82,6 +84,14 @@ def _collect_less() -> None:
     """
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+
+
+def _spin_less() -> None:
+    """Idle threads of OpenMP and OpenBLAS spin for milliseconds. Beside a busy service, that starves the
+    thread that they wait for. Both read these variables as they load."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # A power of two, in cycles.
 
 
 def _module(command: str) -> ModuleType:

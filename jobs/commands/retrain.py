@@ -13,8 +13,9 @@ def run(options: Options) -> None:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # torchrun sets it.
         # LightGCN too, or the other ranks would load PyG while rank 0 waits for their first step.
         from recsys import distributed
+        from recsys.device import choose_device
         from recsys.models import lightgcn  # noqa: F401
 
-        distributed.run(lambda: retrain(options))
+        distributed.run(lambda: retrain(options), choose_device(options.device))
     else:
         retrain(options)
