@@ -45,22 +45,26 @@ def served(log, learnt, newer, timed):
     return history
 
 
+def edges(history):
+    positives, taken = history.edges()
+    columns = (column.tolist() for column in positives if column is not None)
+    return sorted(zip(*columns, strict=True)), sorted(taken.tolist())
+
+
 @settings(max_examples=500)
 @given(events_of(list(Kind)[:4]), *[events_of([ENROLL, CLICK, UNENROLL])] * 2, st.booleans())
 @example([(0, CLICK, 10), (0, ENROLL, 20)], [], [(0, UNENROLL, 30)], True)
 @example([(0, DISLIKE, 10), (0, ENROLL, 20)], [], [(0, UNENROLL, 30)], True)
 def test_serving_and_training_agree(log, learnt, newer, timed):
-    live, retrained = served(log, learnt, newer, timed), trained(log, learnt + newer, timed)
-    assert (live.weights, live.taken) == (retrained.weights, retrained.taken)
-    if timed:
-        assert [live.times[row] for row in retrained.positives()] == [
-            retrained.times[row] for row in retrained.positives()
-        ]
+    assert edges(served(log, learnt, newer, timed)) == edges(trained(log, learnt + newer, timed))
 
 
 @pytest.mark.parametrize("timed", [False, True])
-@pytest.mark.parametrize(("logged", "posted", "weight"), [(DISLIKE, UNENROLL, 0), (UNENROLL, ENROLL, 1)])
-def test_a_course_that_was_rated_low_or_taken_again_is_not_offered(logged, posted, weight, timed):
+@pytest.mark.parametrize(
+    ("logged", "posted", "positive"), [(DISLIKE, UNENROLL, False), (UNENROLL, ENROLL, True)]
+)
+def test_a_course_that_was_rated_low_or_taken_again_is_not_offered(logged, posted, positive, timed):
     log, feedback = [(0, logged, 10)], [(0, posted, 20)]
     for history in (served(log, [], feedback, timed), trained(log, feedback, timed)):
-        assert (0 in history.taken, history.weights[0]) == (True, weight)
+        positives, taken = history.edges()
+        assert (0 in taken, 0 in positives.rows) == (True, positive)
