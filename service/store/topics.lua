@@ -38,6 +38,8 @@ if operation == 'trim' then
   if entry then
     redis.call('XTRIM', stream, 'MINID', id(through + 1))
     redis.call('HSET', marks, stream .. ':trimmed', text(through), stream .. ':freed', entry[2][2])
+    -- Redis 8 counts the copies that reads left in Lua against maxmemory. A full Redis needs that room too.
+    collectgarbage()
   end
   return false
 end

@@ -70,7 +70,7 @@ class Stack:
         variables = {key: self.here(name, value) for key, value in variables.items()}
         variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         if service.get("build", {}).get("target") == "api":
-            variables["PYTHONPATH"] = str(self.folder / "lean")
+            variables["PYTHONPATH"] = f"{self.folder / 'lean'}:{ROOT}"
         command = [self.here(name, word) for word in service["command"]]
         if name == "prometheus":
             command = ["prometheus", *command, f"--web.listen-address=127.0.0.1:{self.ports[9090]}"]
