@@ -16,6 +16,8 @@ MAX_HEADER_BYTES = 64 << 10
 """Of a request's URL and headers: all but its body."""
 REQUEST_SECONDS = 15
 """For a client to send a request's headers, again for its body, and again to read the response."""
+IDLE_SECONDS = 75
+"""Between requests. Over a load balancer's usual 60 s, so that it is never this side that hangs up."""
 RESERVED_FILES = 128
 """Open files that connections may not take: for the store, a release and the metrics."""
 _MAX_FILES = 65_536
@@ -31,8 +33,8 @@ def raise_file_limit() -> None:
 class LimitedConnection(HttpToolsProtocol):
     _header_bytes = 0
     """Received since the last request's headers ended, bodies aside."""
-    _swept: object = None
-    """The latest request at the last sweep."""
+    _swept: object = (None, False)
+    """At the last sweep: the latest request, and whether the connection was idle after it."""
     _waited = 0
     """Sweeps since then that found this connection waiting for its client."""
 
@@ -43,32 +45,46 @@ class LimitedConnection(HttpToolsProtocol):
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
-        while data:
-            # The parser keeps all that it is given, so it gets no more than the limit at a time.
-            room, request = MAX_HEADER_BYTES - self._header_bytes, self.cycle
-            if room <= 0:
-                self._refuse(431, f"The URL and headers are over {MAX_HEADER_BYTES >> 10} kB. Send fewer.")
-                return
-            self._header_bytes += min(len(data), room)
-            HttpToolsProtocol.data_received(self, data[:room])
-            if self.cycle is not request:
-                self._header_bytes = 0
-            if (data := data[room:]) and self.transport.is_closing():
-                return
+        if self._header_bytes + len(data) > MAX_HEADER_BYTES:
+            self._receive_in_parts(data)
+            return
+        self._header_bytes += len(data)
+        request = self.cycle
+        HttpToolsProtocol.data_received(self, data)
+        if self.cycle is not request:
+            self._header_bytes = 0
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes -= len(body)
         super().on_body(body)
 
+    def on_response_complete(self) -> None:
+        # uvicorn would set a timer for each response. `sweep` closes idle connections instead.
+        if self.pipeline:
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+
     def sweep(self) -> None:
         """Call it once a second."""
-        request, self._swept = self._swept, self.cycle
-        is_idle = self.timeout_keep_alive_task and not self.transport.get_write_buffer_size()
-        # uvicorn closes a connection that is idle between requests, after a longer time.
-        self._waited = self._waited + 1 if request is self.cycle and not (is_idle or self._is_busy()) else 0
-        if self._waited > REQUEST_SECONDS:
+        is_idle = bool(self.cycle and self.cycle.response_complete and not self._header_bytes)
+        before, self._swept = self._swept, (self.cycle, is_idle)
+        self._waited = self._waited + 1 if before == self._swept and not self._is_busy() else 0
+        if is_idle and not self.transport.get_write_buffer_size():
+            if self._waited > IDLE_SECONDS:
+                self.transport.close()
+        elif self._waited > REQUEST_SECONDS:
             self._refuse(408, f"The request did not arrive within {REQUEST_SECONDS} s. Send it again.")
             self.transport.abort()
+
+    def _receive_in_parts(self, data: bytes) -> None:
+        """The parser keeps all headers that it is given, so it gets no more than the limit at a time."""
+        while data and not self.transport.is_closing():
+            if (room := MAX_HEADER_BYTES - self._header_bytes) <= 0:
+                self._refuse(431, f"The URL and headers are over {MAX_HEADER_BYTES >> 10} kB. Send fewer.")
+            else:
+                self.data_received(data[:room])
+                data = data[room:]
 
     def _is_busy(self) -> bool:
         """Whether the application has a whole request, and the client is waiting for it."""

@@ -55,8 +55,6 @@ def server_config(app: ASGIApp) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        # Longer than a load balancer's usual 60 s, so that it is never this side that hangs up.
-        timeout_keep_alive=75,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
 

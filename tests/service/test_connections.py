@@ -10,7 +10,13 @@ from http.client import HTTPConnection
 import uvicorn
 from uvicorn.server import ServerState
 
-from service.runtime.connections import MAX_HEADER_BYTES, REQUEST_SECONDS, RESERVED_FILES, LimitedConnection
+from service.runtime.connections import (
+    IDLE_SECONDS,
+    MAX_HEADER_BYTES,
+    REQUEST_SECONDS,
+    RESERVED_FILES,
+    LimitedConnection,
+)
 from service.runtime.worker import server_config
 
 HEAD = b"GET / HTTP/1.1\r\nHost: localhost\r\n"
@@ -85,7 +91,8 @@ def test_a_request_that_never_ends_is_timed_out_however_it_trickles():
 
 def test_a_slow_request_and_a_pause_between_requests_are_fine():
     slow = [HEAD, REQUEST_SECONDS - 1, b"\r\n"]
-    assert outcome(*slow, 60, *slow) == ([200, 200], False)
+    assert outcome(*slow, IDLE_SECONDS, *slow) == ([200, 200], False)
+    assert outcome(*slow, IDLE_SECONDS + 2) == ([200], True)
 
 
 def test_headers_and_trailers_are_limited_and_bodies_are_not():
