@@ -5,7 +5,7 @@ from jobs.retrain import read_log
 from jobs.retrain_options import RetrainOptions
 from recsys.backtest import backtest
 from recsys.data.dataset import Dataset
-from recsys.release.model import FAIR, Release
+from recsys.release.model import Release
 from recsys.report.backtest import backtest_report
 from recsys.report.document import Report
 from service.serving_state import Feedback, ServingState
@@ -17,7 +17,7 @@ def run_backtest(options: RetrainOptions, days: int) -> Report:
         from recsys.pipeline import run_pipeline
 
         config = backbone_config_for(options, past, live, None)
-        return run_pipeline(past, options, options.budgets().get(FAIR), config, live).release
+        return run_pipeline(past, options, options.budgets(), config, live).release
 
     dataset = read_log(options, None, ServingState(), Feedback())
     return backtest_report(list(backtest(dataset, days, train, options.seed)), dataset.catalogue)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 
 from jobs.resolve_config import backbone_config_for, binding, budgets_for
 from jobs.retrain_options import RetrainOptions
@@ -13,10 +14,10 @@ from recsys.io.tables import Table
 from recsys.progress import log, stage
 from recsys.release.folder import REPORT
 from recsys.release.freeze import Freeze
-from recsys.release.model import FAIR, Release
+from recsys.release.model import Release
 from recsys.release.registry import Registry
 from recsys.report import terminal
-from recsys.report.verdict import arms_table, verdict
+from recsys.report.verdict import arms_table, limits_table, verdict
 from service import serving_state
 from service.experiment.freezing import follow
 
@@ -38,11 +39,16 @@ def _retrain(options: RetrainOptions, registry: Registry, simulated: bool) -> Re
     from recsys.pipeline import run_pipeline
     from recsys.publishing import publish_locked
 
-    result = run_pipeline(dataset, options, budgets.get(FAIR), config, live)
+    result = run_pipeline(
+        dataset, options, budgets, config, live, partial(serving_state.top_impressions, options)
+    )
     manifest = result.release.manifest.model_copy(update={"cursor": feedback.cursor, "simulated": simulated})
     result = replace(result, release=replace(result.release, manifest=manifest))
     if manifest.metrics:
         terminal.show(arms_table(manifest))
+    for arm, found in manifest.fairness.items():
+        if found.limits:
+            terminal.show(limits_table(manifest, arm))
     print(f"\n{'Simulated data. ' if simulated else ''}{verdict(manifest)[0]}", flush=True)
 
     # Again, since an experiment may have started or stopped during the training.

@@ -1,32 +1,38 @@
-"""One training run, from a dataset to a release. `run_pipeline` lists the steps in order.
+"""One training run, from a dataset to a release. `run_pipeline` reads from top to bottom as
 
-split ─► backbone ─► fair arm ─► evaluate ─► fine-tune on all events ─► release
+    split ─► backbone ─► Fair-CDA heads ─► group calibration ─► supplier floors ─► evaluate
+
+on nine tenths of the log, and then builds the same arms from a backbone that has learnt all of it.
+`recsys.data.reading` comes before this, and `recsys.publishing` after.
 """
 
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from recsys.arrays import Bools, Floats
+from recsys.arrays import Floats
 from recsys.data.dataset import Dataset
+from recsys.data.demand import choose_half_life, recent_demand
 from recsys.data.interactions import Interactions
 from recsys.data.split import split, split_by_time
 from recsys.fairness.loop import Curve
 from recsys.metrics.holdout import Holdout
 from recsys.metrics.next_event import SEARCH_REQUESTS, NextEvents
-from recsys.models.backbone import Embeddings, WarmStart, fine_tune, train_backbone
-from recsys.models.settings import BackboneConfig, RecencyConfig, TrainingSettings
+from recsys.metrics.ranking import TOP
+from recsys.models.backbone import Embeddings, fine_tune, train_backbone
+from recsys.models.settings import BackboneConfig, TrainingSettings
 from recsys.models.tuning import tune
-from recsys.progress import log, stage
+from recsys.previous_run import PreviousRun
+from recsys.progress import stage
 from recsys.release.budget import Budget
 from recsys.release.gate import Comparison
-from recsys.release.manifest import DataSummary, Manifest, ModelSettings, new_release_id
+from recsys.release.manifest import DataSummary, Manifest, ModelSettings, Validation, new_release_id
 from recsys.release.model import (
     BASELINE,
     CANDIDATES,
-    FAIR,
     HELD_OUT,
     HITS,
     PROMPTED,
@@ -36,145 +42,156 @@ from recsys.release.model import (
     History,
     Release,
 )
-from recsys.reranking.evaluation import Evidence, examine
-from recsys.reranking.popular import fair_popular_scores, popular_scores
-from recsys.retrieval.batch import edges_of
+from recsys.reranking.arm import build_arm
+from recsys.reranking.evaluation import Measured, compare, findings_of, fitting_half, validate_arm
+from recsys.reranking.market import Market
+from recsys.reranking.popular import popular_scores
 from recsys.retrieval.scorer import Scorer
 
-MAX_LEAKED_SHARE = 0.05
-"""If the live model trained on more of this run's validation events, as after a change of seed, it would
-score too well on them. It is then neither the warm start nor a rival in the gate."""
+Impressions = Callable[[str, float], Mapping[str, int]]
+"""Each supplier's live top-10 impressions in an arm, since a time in Unix seconds."""
+UNPAID_SECONDS = 7 * 86_400
+"""The floors make up for what live traffic left unpaid in this long."""
 
 
 @dataclass(frozen=True)
 class TrainResult:
     release: Release
-    evidence: Evidence
     comparisons: list[Comparison]
-    curve: Curve
+    """For the gate: the arms beside popularity and the live release, on the held-out events."""
+    curves: dict[str, Curve]
 
 
 def run_pipeline(
     dataset: Dataset,
     settings: TrainingSettings,
-    budget: Budget | None,
-    config: BackboneConfig | None,
-    live: Release | None,
+    budgets: Mapping[str, Budget],
+    config: BackboneConfig | None = None,
+    live: Release | None = None,
+    impressions: Impressions | None = None,
 ) -> TrainResult:
-    """Without a budget there is no fair arm. Without a config, the backbone's settings are searched for."""
-    catalogue, edges = dataset.catalogue, dataset.edges
-    previous = _PreviousRun(live, dataset)
+    """Each budget gives a fair arm. Without a config, the backbone's settings are searched for."""
+    catalogue, edges, seed = dataset.catalogue, dataset.edges, settings.seed
+    previous, half_life = PreviousRun(live, dataset), choose_half_life(edges)
+
+    def scorer(embeddings: Embeddings, known: Interactions) -> Scorer:
+        return Scorer.of(embeddings.users, embeddings.items, catalogue, known.demand, settings.device)
 
     # Split.
     dataset = previous.with_prompted(dataset)
-    train, validation = split(dataset, settings.seed)
-    holdout = Holdout.of(catalogue, train, validation, settings.seed)
+    train, validation = split(dataset, seed)
+    whole = Holdout.of(catalogue, train, validation, seed)
+    holdout, trained = whole.typical(), train.contains(edges.user, edges.item)
 
     # Backbone.
     tuned_at = live.manifest.settings.tuned_at if live and config else int(edges.demand.sum())
     if config is None:
         with stage("Searched for the model's settings"):
-            requests = NextEvents.of(dataset, train, SEARCH_REQUESTS, settings.seed)
-            config = tune(train, validation, settings, requests)
+            config = tune(train, validation, settings, NextEvents.of(dataset, train, SEARCH_REQUESTS, seed))
     leaked = previous.trained_on(holdout.relevant)
     warm = previous.warm_start(dataset, leaked)
     with stage("Trained LightGCN"):
         backbone = train_backbone(train, config, settings, warm)
+    baseline, likely_users = scorer(backbone.embeddings, train), backbone.embeddings.likely_users
 
-    def scorer(embeddings: Embeddings, known: Interactions) -> Scorer:
-        return Scorer.of(embeddings.users, embeddings.items, catalogue, known.demand, settings.device)
+    # Heads, calibration and floors, for each fair arm.
+    market = Market.of(
+        catalogue, train, None if dataset.prompted is None else dataset.prompted[trained], half_life
+    )
+    fitting, validated = fitting_half(holdout, dataset.users), {}
+    for name, budget in budgets.items():
+        with stage(f"Fitted the arm {name}"):
+            anchor = previous.calibration(name, budget)
+            validated[name] = validate_arm(
+                baseline, likely_users, market, holdout, fitting, budget, seed, anchor
+            )
 
-    # Fair arm, and both arms' metrics on the held-out events.
-    evidence = examine(scorer(backbone.embeddings, train), holdout, budget, settings.seed)
-    comparisons = evidence.against_popularity() if evidence.outcomes else []
-    if warm and evidence.outcomes:
-        comparisons += evidence.against_live(scorer(warm.embeddings(train), train), leaked)
-    extras = backbone.state() | _extras(dataset, train, holdout, evidence)
+    # Evaluate.
+    results = {BASELINE: Measured.of(baseline, holdout)} | {
+        name: arm.measured for name, arm in validated.items()
+    }
+    measured, comparisons = {name: result for name, result in results.items() if result}, []
+    if measured:
+        comparisons += compare(
+            measured, "popularity", Scorer.constant(popular_scores(train.demand), train.n_users)
+        )
+    if measured and warm:
+        rival = scorer(warm.embeddings(train), train)
+        comparisons += compare({BASELINE: measured[BASELINE]}, "the live release", rival, leaked)
+    extras = backbone.state() | {TRAINED: trained} | _extras(dataset, holdout, measured)
 
-    # The model that ships also learns from the held-out events.
+    # The arms that ship, from a backbone that has also learnt the held-out events.
     with stage("Trained on the held-out and newest events"):
         backbone = fine_tune(backbone, edges, settings)
-        embeddings = backbone.embeddings
+    embeddings, created = backbone.embeddings, time.time()
+    baseline, market = scorer(embeddings, edges), Market.of(catalogue, edges, dataset.prompted, half_life)
+    findings, curves = {}, {"backbone": backbone.curve}
     with stage("Ranked the items for every user"):
-        baseline = scorer(embeddings, edges)
-        arms = {BASELINE: _arm(baseline, popular_scores(edges.weighted_demand), dataset)}
-        if budget:
-            if (
-                split_by_time(train, validation) or config.recency != RecencyConfig()
-            ) and budget.strength is None:
-                evidence = evidence.carried_to(baseline, edges)
-            fair = evidence.fit.apply(baseline, catalogue, edges) if evidence.fit else baseline
-            arms[FAIR] = _arm(fair, fair_popular_scores(edges.weighted_demand, catalogue), dataset)
+        arms = {BASELINE: _arm(baseline, popular_scores(recent_demand(edges, half_life)), embeddings, market)}
+    for name, arm in validated.items():
+        with stage(f"Solved the floors of {name}, and ranked its items"):
+            since, shown = previous.floors_since(name, budgets[name]), None
+            if impressions and since and budgets[name].min_supplier_share:
+                counts = impressions(name, max(since, created - UNPAID_SECONDS))
+                shown = np.array([counts.get(supplier, 0) for supplier in catalogue.supplier_names], float)
+            likely = replace(baseline, users=embeddings.likely_users)
+            fair = build_arm(likely, market, arm.fit, seed, exposure=arm.exposure, shown=shown)
+            arms[name] = _arm(
+                replace(fair.scorer, users=embeddings.users), market.popular, embeddings, market
+            )
+        findings[name] = findings_of(arm, measured.get(BASELINE), arms[name], market, since or created)
+        curves |= {f"{name}, {step}": curve for step, curve in fair.curves.items()}
 
-    # Release.
-    created = time.time()
     manifest = Manifest(
         id=new_release_id(created),
         created=created,
         data=DataSummary.of(dataset),
-        settings=ModelSettings(seed=settings.seed, backbone=config.stored(), tuned_at=tuned_at),
-        budgets={FAIR: budget} if budget else {},
-        metrics=evidence.metrics,
-        fairness={FAIR: evidence.fairness} if budget else {},
+        settings=ModelSettings(seed=seed, backbone=config.stored(), tuned_at=tuned_at),
+        validation=Validation(
+            by_time=split_by_time(train, validation), left_out=len(whole.relevant) - len(holdout.relevant)
+        ),
+        budgets=dict(budgets),
+        metrics={name: result.metrics for name, result in measured.items()},
+        fairness=findings,
     )
     release = Release(
         manifest=manifest,
         users=dataset.users,
         catalogue=catalogue,
         demand=edges.demand,
+        supplier_demand=market.supplier_demand,
         user_vectors=embeddings.users,
         fold_in=embeddings.fold_in,
         history=History.of(dataset),
         arms=arms,
         extras=extras,
     )
-    return TrainResult(release, evidence, comparisons, backbone.curve)
+    return TrainResult(release, comparisons, curves)
 
 
-class _PreviousRun:
-    """What this run takes over from the live release, if there is one. Their ids are matched once."""
-
-    def __init__(self, live: Release | None, dataset: Dataset) -> None:
-        self._live = live
-        if live:
-            self._user = live.users.indexes(dataset.users.tolist())
-            self._item = live.catalogue.ids.indexes(dataset.catalogue.ids.tolist())
-
-    def with_prompted(self, dataset: Dataset) -> Dataset:
-        """The release remembers which pairs came from served lists after the archive has expired them."""
-        if not (self._live and PROMPTED in self._live.extras):
-            return dataset
-        earlier = self._flagged(dataset.edges, PROMPTED)
-        return replace(dataset, prompted=earlier if dataset.prompted is None else earlier | dataset.prompted)
-
-    def trained_on(self, pairs: Interactions) -> Bools:
-        """For each pair, whether the live release's warm start has trained on it."""
-        return self._flagged(pairs, TRAINED)
-
-    def warm_start(self, dataset: Dataset, leaked: Bools) -> WarmStart | None:
-        if leaked.sum() > MAX_LEAKED_SHARE * len(leaked):
-            log.info("Training from scratch: the live release has seen this run's validation events.")
-            return None
-        return WarmStart.of(self._live, dataset) if self._live else None
-
-    def _flagged(self, pairs: Interactions, extra: str) -> Bools:
-        if self._live is None:
-            return np.zeros(len(pairs), bool)
-        user, item = self._user[pairs.user], self._item[pairs.item]
-        flagged = edges_of(self._live).where(self._live.extras[extra])
-        return flagged.contains(user, item) & (user >= 0) & (item >= 0)
-
-
-def _extras(dataset: Dataset, train: Interactions, holdout: Holdout, evidence: Evidence) -> dict[str, Any]:
+def _extras(dataset: Dataset, holdout: Holdout, measured: Mapping[str, Measured]) -> dict[str, Any]:
     """The arrays that the gate, the next run and `faircda audit` read."""
     edges = dataset.edges
-    extras = {TRAINED: train.contains(edges.user, edges.item), WANTED: holdout.relevant.demand}
-    extras[HELD_OUT] = holdout.relevant.contains(edges.user, edges.item)
-    extras |= {HITS + arm: outcome.item_hits for arm, outcome in evidence.outcomes.items()}
+    extras = {WANTED: holdout.relevant.demand, HELD_OUT: holdout.relevant.contains(edges.user, edges.item)}
+    extras |= {HITS + arm: result.evaluation.item_hits for arm, result in measured.items()}
     return extras if dataset.prompted is None else extras | {PROMPTED: dataset.prompted}
 
 
-def _arm(scorer: Scorer, popular: Floats, dataset: Dataset) -> Arm:
-    everyone = np.arange(len(dataset.users))
-    candidates = scorer.lists(dataset.edges, CANDIDATES, dataset.catalogue.on_sale, popular, everyone)
-    return Arm(scorer.items, scorer.bias, popular, *candidates)
+def _arm(scorer: Scorer, popular: Floats, embeddings: Embeddings, market: Market) -> Arm:
+    """Every user's stored candidates, and the slots that each supplier can expect."""
+    known, on_sale = market.known, market.catalogue.on_sale
+    items, scores = scorer.lists(known, CANDIDATES, on_sale, popular, np.arange(known.n_users))
+    expected = items[:, :TOP].copy()
+    if embeddings.likely_users is not embeddings.users:
+        in_visit = np.flatnonzero((embeddings.likely_users != embeddings.users).any(axis=1))
+        expected[in_visit] = replace(scorer, users=embeddings.likely_users).top(
+            known, TOP, on_sale, in_visit
+        )[0]
+    return Arm(
+        scorer.items,
+        scorer.bias,
+        popular,
+        items,
+        scores,
+        supplier_slots=market.supplier_slots(expected, popular),
+    )

@@ -36,7 +36,7 @@ def publish_locked(
 ) -> bool:
     """As `publish`, for a caller that holds the training lock and knows what the service needs."""
     release, page = result.release, registry.home / REJECTED
-    report = release_report(result)
+    report = release_report(release, result.comparisons, result.curves)
     refusals = gate.check(release, result.comparisons, registry.recent(), needed_arms, freeze)
     if refusals and not force:
         live = registry.live_id()

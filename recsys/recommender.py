@@ -71,7 +71,7 @@ class Recommender:
             # Only now, so that bad input is refused before torch has loaded.
             from recsys.pipeline import run_pipeline
 
-            result = run_pipeline(dataset, options, options.budgets().get(FAIR), None, None)
+            result = run_pipeline(dataset, options, options.budgets())
         self._fitted, self._lists = (result, sources), _Lists(result.release)
         return self
 

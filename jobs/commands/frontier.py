@@ -53,7 +53,8 @@ def _report(options: Options) -> Report:
         examples, target = read_examples(options.table, options)
         return classifier_frontier(examples, target.label, options, options.methods, options.seeds)
     from recsys.data.reading import read_dataset
-    from recsys.reranking.frontier import frontier_points, frontier_report
+    from recsys.report.frontier import ranking_frontier_report
+    from recsys.reranking.frontier import frontier_points
 
     points = frontier_points(read_dataset(options), options, options, options.methods, options.seeds)
-    return frontier_report(points, options, options.seeds)
+    return ranking_frontier_report(points, options.criterion, options.seeds)

@@ -21,7 +21,8 @@ from recsys.io.tables import table_of
 from recsys.models.settings import TrainingSettings
 from recsys.release.budget import Budget
 from recsys.report.document import Section, Table
-from recsys.reranking.frontier import frontier_points, frontier_report
+from recsys.report.frontier import ranking_frontier_report
+from recsys.reranking.frontier import frontier_points
 
 _LIKED = 4
 _TABLE_3 = Table(
@@ -61,7 +62,10 @@ def ratings(study: StudySettings) -> list[Section]:
 def lightgcn(study: StudySettings) -> list[Section]:
     dataset, budget = read_dataset(_log(study)), Budget()
     points = frontier_points(dataset, TrainingSettings(), budget, ("fair-cda", "fair-cda-paper"), study.seeds)
-    return [Section("The paper", [_TABLE_3]), *frontier_report(points, budget, study.seeds).sections]
+    return [
+        Section("The paper", [_TABLE_3]),
+        *ranking_frontier_report(points, budget.criterion, study.seeds).sections,
+    ]
 
 
 def _log(study: StudySettings) -> DataSettings:

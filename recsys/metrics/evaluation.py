@@ -10,6 +10,22 @@ from recsys.arrays import Bools, Floats, Ints
 from recsys.metrics.gaps import Cells, auc, calibrate
 from recsys.metrics.holdout import Holdout
 
+MIN_DUE_SLOTS = 4
+"""A supplier whose demand is worth fewer slots than this is too small to call served or unserved."""
+
+
+def suppliers_served(slots: Floats, demand: Floats, share: float = 0.5) -> float | None:
+    """Of the suppliers that are due some slots, the part with at least `share` of its share of demand."""
+    due = demand * slots.sum() / (demand.sum() or 1)
+    counted = due >= MIN_DUE_SLOTS
+    return float((slots >= share * due)[counted].mean()) if counted.any() else None
+
+
+def gini(amounts: Floats) -> float:
+    """0 if all are equal, and nearly 1 if one has everything."""
+    ranks = 2 * np.arange(len(amounts)) + 1 - len(amounts)
+    return float(ranks @ np.sort(amounts) / (len(amounts) * amounts.sum() or 1))
+
 
 def ratio(top: Floats | Ints, bottom: Floats | Ints | float) -> Floats:
     """top / bottom, and NaN where there is nothing to divide by."""
@@ -37,6 +53,11 @@ class Evaluation:
         """Row r of `lists` is for `holdout.users[r]`; -1 pads it."""
         found = (lists[holdout.row] == holdout.relevant.item[:, None]).any(axis=1)
         return cls(holdout, found, np.bincount(lists[lists >= 0], minlength=len(holdout.catalogue)), scores)
+
+    def where(self, keep: Bools) -> Self:
+        """On some of the relevant pairs. Exposure stays that of all the lists."""
+        scores = self.scores[keep[self.holdout.pairs.source]]
+        return type(self)(self.holdout.where(keep), self.found[keep], self.slots, scores)
 
     @cached_property
     def user_recall(self) -> Floats:

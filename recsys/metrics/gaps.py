@@ -15,7 +15,7 @@ from recsys.arrays import Bools, Floats, Ints
 from recsys.metrics.criteria import Criterion
 
 
-def _tied_runs(score: Floats, label: Bools) -> tuple[Ints, Ints, Floats]:
+def _tied_runs(score: Floats, label: Bools | Floats) -> tuple[Ints, Ints, Floats]:
     """The order of the scores, then the size and the positives of each run of equal scores."""
     order = np.argsort(score)
     ordered = score[order]
@@ -23,7 +23,7 @@ def _tied_runs(score: Floats, label: Bools) -> tuple[Ints, Ints, Floats]:
     return order, np.diff(starts, append=len(score)), np.add.reduceat(label[order].astype(float), starts)
 
 
-def calibrate(score: Floats, label: Bools) -> Floats:
+def calibrate(score: Floats, label: Bools | Floats) -> Floats:
     """A group-blind isotonic fit. It reads only the order of scores, so squashing them gains nothing."""
     from scipy.optimize import isotonic_regression  # A third of a second that serving need not spend.
 

@@ -23,7 +23,11 @@ EXTRAS = "extras."
 # The schema. Each table maps a stored name to the attribute that holds it in memory: `history.item.npy` is
 # `History.item`. An attribute that is None is not stored, and one that a folder lacks gets its default, so an
 # optional array or column takes one line here.
-_RELEASE_ARRAYS = {"users.vectors": "user_vectors", "items.demand": "demand"}
+_RELEASE_ARRAYS = {
+    "users.vectors": "user_vectors",
+    "items.demand": "demand",
+    "suppliers.demand": "supplier_demand",
+}
 _CATALOGUE_ARRAYS = {"items.on_sale": "on_sale", "items.group": "group"}
 _CATALOGUE_TEXT = {
     "supplier": "supplier",
@@ -47,6 +51,7 @@ _ARM_ARRAYS = {
     "popular": "popular",
     "top_items": "top_items",
     "top_scores": "top_scores",
+    "supplier_slots": "supplier_slots",
 }
 """Stored as `arm.NAME.items.npy`, and so on."""
 _ID_ARRAYS = ("text", "starts", "buckets", "rows")

@@ -75,6 +75,13 @@ class ModelSettings(Stored):
     """The number of positives when those settings were searched for."""
 
 
+class Validation(Stored):
+    by_time: bool | None = None
+    """Whether the held-out events are the newest, and not a random draw. Format 1 does not say."""
+    left_out: int = 0
+    """Held-out events that the metrics leave out: see `Holdout.typical`."""
+
+
 class Refusal(Stored):
     """One reason why the gate refuses a release. Neither text ends in a full stop."""
 
@@ -92,6 +99,7 @@ class Manifest(Stored):
     simulated: bool = False
     data: DataSummary = DataSummary()
     settings: ModelSettings = ModelSettings()
+    validation: Validation = Validation()
     budgets: dict[str, Budget] = {}
     """For each arm but the baseline, what the user asked of it."""
     metrics: dict[str, dict[str, Any]] = {}
@@ -119,5 +127,5 @@ def from_format_1(document: dict[str, Any]) -> dict[str, Any]:
     return document | {
         "data": document["data"] | sizes,
         "budgets": {FAIR: Budget.from_format_1(budget)} if budget else {},
-        "fairness": {FAIR: found | {"calibration": found.get("tilt", {})}} if budget else {},
+        "fairness": {FAIR: found} if budget else {},
     }

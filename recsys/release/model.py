@@ -38,6 +38,8 @@ class Arm:
     """[users, CANDIDATES]: each user's best items that are on sale and not taken, padded with -1."""
     top_scores: Floats
     """[users, CANDIDATES]: their scores. A user with no positives has the `popular` scores here."""
+    supplier_slots: Floats | None = None
+    """The top-10 slots that each of the catalogue's `supplier_names` can expect. Format 1 has none."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Release:
     fold_in: FoldIn
     history: History
     arms: dict[str, Arm]
+    supplier_demand: Floats | None = None
+    """Each of `supplier_names`' share of the demand that floors are parts of. Format 1 has none."""
     extras: dict[str, Any] = field(default_factory=dict)
     """Arrays that only jobs read: the warm start and the audit's counts. Serving needs none of them."""
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recsys.fairness.frontier import ABLATION, Point
-from recsys.report.document import Plot, Section, Series, Style, Table, figure
+from recsys.metrics.criteria import GAP_NAMES, Criterion
+from recsys.report.document import Plot, Report, Section, Series, Style, Table, figure
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,25 @@ def frontier_answer(points: Sequence[Point], axes: Axes) -> str:
     if current is None:
         return f"The baseline has {metrics(baseline)}. No traced point has your current settings."
     return f"Your settings ({current.options}) give {metrics(current)}. The baseline has {metrics(baseline)}."
+
+
+def ranking_frontier_report(points: Sequence[Point], criterion: Criterion, seeds: int) -> Report:
+    names = {
+        "recall": "Recall@10",
+        "auc": "AUC",
+        "gap": GAP_NAMES[criterion],
+        "parity": "recall parity",
+        "suppliers_shown": "suppliers shown",
+    }
+    axes = Axes(names, "recall", ("parity", "gap", "suppliers_shown"))
+    return Report(
+        "Accuracy against fairness, in ranking",
+        f"Means over {seeds} seed{'s' * (seeds > 1)}, on a tenth of the events that no choice has seen. "
+        "A recall parity nearer 1 is fairer, and so is a lower gap.",
+        frontier_answer(points, axes),
+        "plain",
+        frontier_sections(points, axes),
+    )
 
 
 def frontier_sections(points: Sequence[Point], axes: Axes) -> list[Section]:

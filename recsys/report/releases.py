@@ -25,5 +25,5 @@ def releases_table(registry: Registry) -> Table:
 
 def _cells(manifest: Manifest) -> list[str]:
     figures = (" → ".join(figure(arm[key]) for arm in manifest.metrics.values()) for key in _FIGURES)
-    budget = ", ".join("met" if found.budget_met else "not met" for found in manifest.fairness.values())
+    budget = ", ".join(found.status for found in manifest.fairness.values())
     return [f"{manifest.data.positives:,}{' simulated' if manifest.simulated else ''}", *figures, budget]

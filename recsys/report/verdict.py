@@ -1,10 +1,14 @@
-"""A release's figures in words and in one table, from its manifest alone."""
+"""A release's figures in words and in tables, from its manifest alone."""
 
 from typing import Any
 
 from recsys.metrics.criteria import GAP_KEYS, GAP_NAMES
+from recsys.release.budget import Budget
+from recsys.release.findings import Limit, Status
 from recsys.release.model import BASELINE, FAIR, Manifest
-from recsys.report.document import Table, Tone, figure
+from recsys.report.document import StyledText, Table, Tone, figure
+
+_TONES: dict[Status, Tone] = {"met": "good", "too few to tell": "plain", "missed": "warn"}
 
 
 def banner(manifest: Manifest) -> str:
@@ -12,58 +16,80 @@ def banner(manifest: Manifest) -> str:
 
 
 def verdict(manifest: Manifest) -> tuple[str, Tone]:
-    budget = manifest.budgets.get(FAIR)
+    """For every fair arm. The tone is that of the arm that does worst."""
     if not manifest.metrics:
         return "The log is too small to hold events out, so nothing was measured.", "warn"
-    baseline = manifest.metrics[BASELINE]
-    if not budget:
-        return f"This release has the baseline alone. Its Recall@10 is {baseline['recall']:.3f}.", "plain"
-    standing = manifest.fairness[FAIR]
-    if standing.max_gap is None:
-        return (
-            "Too few held-out events to compare the groups: the fair arm ranks as the baseline does.",
-            "warn",
-        )
-    fair, key, gap = manifest.metrics[FAIR], GAP_KEYS[budget.criterion], GAP_NAMES[budget.criterion]
-    change, error = (
-        (one or 0) / (baseline["recall"] or 1)
-        for one in (standing.recall_change, standing.recall_change_error)
-    )
+    if not manifest.budgets:
+        recall = manifest.metrics[BASELINE]["recall"]
+        return f"This release has the baseline alone. Its Recall@10 is {recall:.3f}.", "plain"
+    texts, tones = zip(*(_arm_verdict(manifest, arm) for arm in manifest.budgets), strict=True)
+    return " ".join(texts), max(tones, key=list(_TONES.values()).index)
+
+
+def _arm_verdict(manifest: Manifest, arm: str) -> tuple[str, Tone]:
+    budget, found = manifest.budgets[arm], manifest.fairness[arm]
+    subject = "The fair arm" if arm == FAIR else f"The arm {arm}"
+    if found.max_gap is None:
+        return f"{subject} could not be checked: too few events are held out to compare the groups.", "warn"
+    before, after, key = manifest.metrics[BASELINE], manifest.metrics[arm], GAP_KEYS[budget.criterion]
     effect = (
-        f"Recall parity goes from {figure(baseline['parity'], 2)} to {figure(fair['parity'], 2)} "
-        f"and {gap} from {figure(baseline[key])} to {figure(fair[key])}, "
-        f"and Recall@10 changes by {change:+.1%} (± {1.96 * error:.1%})."
+        f"Recall parity goes from {figure(before['parity'], 2)} to {figure(after['parity'], 2)} "
+        f"and {GAP_NAMES[budget.criterion]} from {figure(before[key])} to {figure(after[key])}, "
+        f"and Recall@10 changes by {after['recall'] / (before['recall'] or 1) - 1:+.1%}."
     )
-    if standing.budget_met and not standing.changed:
-        return "The baseline already meets the budget, so the fair arm changes only the popular list.", "good"
-    if standing.budget_met:
-        return f"The fair arm meets the budget. {effect}", "good"
-    why = (
-        "This is the fairest model found within the limit on lost accuracy."
-        if budget.strength is None
-        else "The strength was fixed, so nothing else was tried."
+    if floors := found.limits.get("min_supplier_share"):
+        effect += f" {floors.value:.0%} of suppliers get their floor."
+    if found.floor_part < 1:
+        effect += f" --max-recall-loss allows only {found.floor_part:.0%} of each floor."
+    if found.budget_met:
+        return f"{subject} meets the budget. {effect}", "good"
+    names = _limit_names(budget)
+    listed = ", ".join(
+        names[option] for option, limit in found.limits.items() if limit.status == found.status
     )
-    return (
-        f"The fair arm does not meet the budget: {'; '.join(_misses(manifest, change))}. {why} {effect}",
-        "warn",
-    )
+    if found.budget_met is None:
+        unsure = f"to tell for {listed}" if listed else "to tell"
+        return (
+            f"{subject} misses no limit of the budget, with too few held-out events {unsure}. {effect}",
+            "plain",
+        )
+    return f"{subject} does not meet the budget{f' for {listed}' * bool(listed)}. {effect}", "warn"
 
 
-def _misses(manifest: Manifest, recall_change: float) -> list[str]:
-    budget, fair, max_gap = manifest.budgets[FAIR], manifest.metrics[FAIR], manifest.fairness[FAIR].max_gap
-    gap, groups = fair[GAP_KEYS[budget.criterion]], fair["groups"].items()
-    misses = [f"{name} has no held-out positives" for name, group in groups if not group["pairs"]]
-    if fair["parity"] is not None and fair["parity"] < budget.min_parity:
-        misses.append(f"recall parity is below {budget.min_parity:g}")
-    if gap is not None and gap > max_gap:
-        misses.append(f"{GAP_NAMES[budget.criterion]} is above {max_gap:.3f}")
-    floor = budget.min_exposure
-    misses += [
-        f"{name} has under {floor:.0%} of slots" for name, one in groups if (one["exposure"] or 0) < floor
+def _limit_names(budget: Budget) -> dict[str, str]:
+    return {
+        "max_recall_loss": "lost recall",
+        "max_auc_loss": "lost AUC",
+        "min_supplier_share": "suppliers at their floor",
+        "min_parity": "recall parity",
+        "max_gap_share": GAP_NAMES[budget.criterion],
+        "min_exposure": "the smallest group's exposure",
+    }
+
+
+def limits_table(manifest: Manifest, arm: str) -> Table:
+    """In the order in which the limits are kept when they conflict."""
+    budget, found = manifest.budgets[arm], manifest.fairness[arm]
+    set_by = {
+        option: f"--{option.replace('_', '-')} {value:g}"
+        for option, value in budget
+        if option in found.limits
+    }
+
+    def row(option: str, name: str, limit: Limit) -> list[str]:
+        return [
+            name,
+            f"{'at least' if limit.at_least else 'at most'} {limit.bound:.3g}",
+            figure(limit.value, 3, limit.error or None),
+            StyledText(limit.status, tone=_TONES[limit.status]),
+            set_by.get(option, "fixed"),
+        ]
+
+    rows = [
+        row(key, name, found.limits[key]) for key, name in _limit_names(budget).items() if key in found.limits
     ]
-    if -recall_change > budget.max_recall_loss:
-        misses.append(f"more than {budget.max_recall_loss:.0%} of Recall@10 is lost")
-    return misses or ["AUC falls by more than 0.01" if gap is not None else "the gap is undefined"]
+    title = f"The budget of {arm}, on {found.judged_users:,} held-out users whom the calibration never sees"
+    return Table(["", "limit", "measured", "result", "set by"], rows, title)
 
 
 def arms_table(manifest: Manifest) -> Table:
@@ -82,7 +108,7 @@ def arms_table(manifest: Manifest) -> Table:
         ]
         rows.append(row("recall parity", "parity"))
         for name, group in groups.items():
-            label = f"exposure of {name} (demand {figure(group['demand'], 2)})"
+            label = f"exposure of {name} (held-out demand {figure(group['demand'], 2)})"
             rows.append([label, *(figure(arm["groups"][name]["exposure"]) for arm in arms)])
         rows += [
             row("recall per supplier", "recall_per_supplier", 4),

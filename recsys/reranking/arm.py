@@ -1,92 +1,236 @@
-"""Fitting the fair arm on held-out events, and keeping the evidence for the report."""
+"""A fair arm from a backbone: the heads, then the group calibration, then the supplier floors.
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+`fit_arm` chooses the few numbers that need held-out events. `build_arm` applies them to any backbone and
+solves the floors for it, so the model that ships gets floors of its own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from recsys.arrays import Floats
-from recsys.data.catalogue import Catalogue
-from recsys.data.interactions import Interactions
-from recsys.fairness.frontier import steps
+from recsys.arrays import Floats, Ints
 from recsys.fairness.loop import Curve
-from recsys.fairness.methods.fair_cda import FairCda
-from recsys.fairness.search import Candidate, scan
+from recsys.fairness.losses import GAMMA
+from recsys.fairness.methods.paper import FairCdaPaper
+from recsys.fairness.search import choose, scan
+from recsys.metrics.evaluation import Evaluation
 from recsys.metrics.holdout import Holdout
+from recsys.metrics.ranking import TOP
 from recsys.release.budget import Budget
-from recsys.reranking.calibration import GroupCalibration, Shortlists, log_popularity
-from recsys.reranking.score_task import ScoreTask
+from recsys.reranking import paper
+from recsys.reranking.calibration import GroupCalibration, no_trim
+from recsys.reranking.floors import FloorSolver, floor_shares, pivot_of
+from recsys.reranking.heads import Erasure, Heads, train_heads
+from recsys.reranking.market import Market, Sample, shares_of
+from recsys.reranking.trim import Trim
 from recsys.retrieval.scorer import Scorer
 
-_PIVOT = 0.4
-"""The quantile of the pairs' scores about which a stretch changes the two terms of Δ_EO least."""
+TRIM_USERS = 8_000
+"""Enough to know parity to about ±0.025. More would only slow the night."""
+VALIDATION_USERS = 4_000
+"""The floors of a model that does not ship only have to cost about what the real ones will."""
+MIN_FLOOR_USERS, MAX_FLOOR_USERS = 25_000, 100_000
+"""The shipped floors are solved for a fifth of the users, within these bounds."""
+PAPER_STRENGTH = 10.0
+"""For the published method, on a log too small to choose λ."""
 
 
 @dataclass(frozen=True)
-class FairFit:
-    tilt: GroupCalibration
-    chosen: Candidate[Floats]
-    steps: dict[str, Candidate[Floats]]
-    """The best model after each step of the method."""
-    candidates: list[Candidate[Floats]]
+class ArmFit:
+    budget: Budget
+    strength: float
+    heads: Heads
+    params: Floats
+    """For `GroupCalibration.of`."""
+    floor_part: float = 1.0
+    """The part of the floors that the cap on lost recall can afford."""
+    steps: dict[str, Evaluation] = field(default_factory=dict)
+    """After each step, on the events that fitted the calibration."""
+
+
+@dataclass(frozen=True)
+class FairArm:
+    scorer: Scorer
+    exposure: Floats
+    """[groups]: the shares of the slots of the users who are likely to come."""
     curves: dict[str, Curve]
+    erasure: Erasure
+    group_scale: Floats
+    """[groups + 1]: the last is for items without a group. Likewise `group_bias`."""
+    group_bias: Floats
+    multipliers: Floats
+    """[suppliers]."""
+    pivot: float
 
-    def apply(self, baseline: Scorer, catalogue: Catalogue, edges: Interactions) -> Scorer:
-        """The fair arm of a backbone that was trained on `edges`."""
-        return baseline.moved(*self.tilt.per_item(catalogue.group, log_popularity(catalogue, edges.demand)))
+    def for_new_items(self, supplier: Ints, group: Ints) -> tuple[Floats, Floats, Floats]:
+        """(scale, shift, bias): an item with baseline vector v gets the vector scale·(v + shift).
 
-    def holding(self, exposure: Floats, baseline: Scorer, holdout: Holdout) -> Self:
-        """For a backbone that has trained on, the tilt that gives the groups their validated exposure.
-
-        When time decides the split, the newest events change what is trending, and so whose items lead.
-        Recall cannot be measured again, but exposure needs no labels, and parity follows it. Scores are
-        stretched about a low one, which moves the lists and leaves the mass of scores nearly as it was.
+        Supplier -1 is none, or one that the catalogue does not have.
         """
-        shortlists, n_groups = Shortlists.of(baseline, holdout), holdout.n_groups
-        plain = shortlists.outcome(GroupCalibration.none(n_groups)).exposure
-        # The largest suppliers never get more than the baseline now gives them.
-        wanted = exposure if exposure[0] < plain[0] else plain
-        pivot, log_factor = (
-            float(np.quantile(shortlists.outcome(self.tilt).scores, _PIVOT)),
-            np.zeros(n_groups),
+        change, multiplier = self.erasure.of_groups(group), np.append(self.multipliers, 1)[supplier]
+        calibrated = self.group_scale[group] * change[:, -1] + self.group_bias[group]
+        scale, bias = (
+            multiplier * self.group_scale[group],
+            self.pivot + multiplier * (calibrated - self.pivot),
         )
-        for step in 0.1 * 0.8 ** np.arange(20):
-            shares = shortlists.outcome(self.tilt.stretched(np.exp(log_factor), pivot)).exposure
-            log_factor += step * np.nan_to_num(np.sign(wanted - shares))
-            log_factor -= log_factor @ np.nan_to_num(wanted)
-        return replace(self, tilt=self.tilt.stretched(np.exp(log_factor), pivot))
-
-    def summary(self, catalogue: Catalogue) -> dict[str, Any]:
-        columns = vars(self.tilt)
-        return {
-            "strength": self.chosen.strength,
-            "adjusted": self.chosen.adjusted,
-            "candidates": len(self.candidates),
-            "calibration": {
-                name: {key: float(column[group]) for key, column in columns.items()}
-                for group, name in enumerate(catalogue.group_names)
-            },
-            "steps": {step: candidate.trial.figures for step, candidate in self.steps.items()},
-        }
+        return scale.astype(np.float32), change[:, :-1], bias.astype(np.float32)
 
 
 def can_compare(holdout: Holdout) -> bool:
     """Whether at least two groups have held-out positives, and some user has a negative."""
-    return (
-        int(np.count_nonzero(holdout.catalogue.by_group(holdout.relevant.demand))) > 1
-        and not holdout.pairs.label.all()
+    groups = np.count_nonzero(holdout.catalogue.by_group(holdout.relevant.demand))
+    return int(groups) > 1 and not holdout.pairs.label.all()
+
+
+def fit_arm(
+    baseline: Scorer,
+    market: Market,
+    holdout: Holdout,
+    budget: Budget,
+    seed: int,
+    previous: Floats | None = None,
+    gamma: float = GAMMA,
+) -> ArmFit:
+    """`previous` are last night's parameters, under the same budget and groups."""
+    catalogue, rng = market.catalogue, np.random.default_rng(seed)
+    holdout = holdout.where(np.isin(holdout.relevant.user, rng.permutation(holdout.users)[:TRIM_USERS]))
+    published, params = budget.fair_method == "fair-cda-paper", no_trim(holdout.n_groups)
+    if published:
+        strength, heads = _paper_strength(baseline, market, holdout, budget, seed), Heads.none(catalogue)
+    else:
+        strength = 1.0 if budget.strength is None else budget.strength
+        heads = train_heads(baseline, market, strength=strength, seed=seed, gamma=gamma)
+    fit = ArmFit(budget, strength, heads, params)
+    if not can_compare(holdout):
+        return fit
+
+    trim = _trim(baseline, market, holdout, fit, rng)
+    steps = {"baseline": trim.baseline, "heads": trim.trial(params, trim.no_floors)}
+    multipliers: Floats = trim.no_floors
+    if budget.min_supplier_share:
+        trim.limit_floors(budget)
+        multipliers = trim.multipliers(params)
+        steps["heads, floors"] = trim.trial(params, multipliers)
+    if budget.is_calibrated:
+        params = trim.fit(budget, steps["heads"], multipliers, previous)
+        steps[f"{[*steps][-1]}, calibration"] = trim.trial(params, trim.multipliers(params, multipliers))
+    # The published method changes every vector, which the trim's candidates cannot follow.
+    evaluations = {} if published else {step: trial.evaluation for step, trial in steps.items()}
+    return replace(fit, params=params, floor_part=trim.floor_part, steps=evaluations)
+
+
+def build_arm(
+    baseline: Scorer,
+    market: Market,
+    fit: ArmFit,
+    seed: int,
+    *,
+    ships: bool = True,
+    exposure: Floats | None = None,
+    shown: Floats | None = None,
+) -> FairArm:
+    """`exposure` is for the groups to keep. `shown` is each supplier's live impressions of the last week."""
+    catalogue, calibration, rng = (
+        market.catalogue,
+        GroupCalibration.of(fit.params),
+        np.random.default_rng(seed),
+    )
+    size = (
+        min(max(market.known.n_users // 5, MIN_FLOOR_USERS), MAX_FLOOR_USERS) if ships else VALIDATION_USERS
+    )
+    sample, curves = market.traffic.sample(size, rng), fit.heads.curves
+
+    # Heads.
+    if fit.budget.fair_method == "fair-cda-paper":
+        trained = _paper_method(baseline, market, fit.budget, seed).train(fit.strength)
+        baseline, curves = paper.fold(trained.network, baseline), trained.curves
+    erasure = fit.heads.erasure(baseline, market)
+    pivot, unit = _pivot_and_unit(erasure.apply(baseline), market, sample.users, rng)
+    erasure = erasure.scaled(calibration.heads)
+
+    # Calibration.
+    scale, offset = calibration.per_item(catalogue, market.demand)
+    scorer = erasure.apply(baseline).moved(scale, unit * offset + pivot * (1 - scale))
+
+    # Floors. They lift the small suppliers' group too, so they and the groups' exposure are solved in turns.
+    floors = FloorSolver(
+        scorer, market, sample, floor_shares(market, fit.budget.min_supplier_share, shown), pivot
+    )
+    heights, group = floors.candidates.height, catalogue.group[floors.candidates.item]
+    stretch = np.ones(len(catalogue.group_names) + 1, np.float32)
+    multipliers = floors.solve(heights, 3, part=fit.floor_part)
+
+    def exposure_at(factors: Floats) -> Floats:
+        return shares_of(catalogue.by_group(floors.slots(heights * factors[group], multipliers)))
+
+    for rounds in (3, 5) if ships else (3,):
+        stretch = stretch if exposure is None else _stretch_to(exposure, exposure_at, stretch)
+        multipliers = floors.solve(heights * stretch[group], rounds, multipliers, fit.floor_part)
+
+    factor = stretch[catalogue.group] * np.append(multipliers, 1).astype(np.float32)[catalogue.supplier_index]
+    scale, offset = (stretch * one for one in calibration.per_group(catalogue, market.demand))
+    scorer, bias = scorer.moved(factor, pivot * (1 - factor)), unit * offset + pivot * (1 - scale)
+    return FairArm(scorer, exposure_at(stretch), curves, erasure, scale, bias, multipliers, pivot)
+
+
+def _trim(baseline: Scorer, market: Market, holdout: Holdout, fit: ArmFit, rng: np.random.Generator) -> Trim:
+    users = holdout.users
+    if len(users) < VALIDATION_USERS:
+        users = np.union1d(users, market.traffic.sample(VALIDATION_USERS - len(users), rng).users)
+    sample = Sample(users := rng.permutation(users), market.traffic.visits[users])
+    erasure = fit.heads.erasure(baseline, market)
+    erased = erasure.apply(baseline)
+    pivot, unit = _pivot_and_unit(erased, market, users, rng)
+    shares = floor_shares(market, fit.budget.min_supplier_share, None)
+    # A slope reorders a group's items, so a few more than a list's length are kept of each.
+    floors = FloorSolver(erased, market, sample, shares, pivot, depth=TOP + 5)
+    return Trim(baseline, erasure, floors, holdout, market.demand, pivot, unit)
+
+
+def _pivot_and_unit(
+    scorer: Scorer, market: Market, users: Ints, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The unit of offsets is how far above the pivot the last place of a list usually is."""
+    pivot = pivot_of(scorer, market.catalogue, users, rng)
+    scores = scorer.top(market.known, TOP, market.catalogue.on_sale, users[:500])[1]
+    last = np.where(np.isfinite(scores), scores, np.inf).min(axis=1)
+    return pivot, max(float(np.median(np.nan_to_num(last, posinf=pivot))) - pivot, 1e-6)
+
+
+def _stretch_to(wanted: Floats, exposure_at: Callable[[Floats], Floats], stretch: Floats) -> Floats:
+    """A factor on each group's heights that gives the `wanted` exposure, by the secant method.
+
+    Training on the newest events changes what is trending, and with it whose items lead. Recall cannot be
+    measured again, but exposure needs no label, and parity follows it.
+    """
+
+    def miss(factors: Floats) -> Floats:
+        return np.log((wanted + 1e-3) / (exposure_at(factors) + 1e-3))
+
+    gain, last = 0.1, miss(stretch)
+    for _ in range(5):
+        if np.abs(last).max() < 0.004:
+            break
+        stretch = stretch * np.exp(np.append(gain * (last - last @ wanted), 0).clip(-0.1, 0.1)).astype(
+            np.float32
+        )
+        now = miss(stretch)
+        gain, last = gain * float(np.clip(last @ last / max(float(last @ (last - now)), 1e-12), 0.3, 3)), now
+    return stretch
+
+
+def _paper_method(baseline: Scorer, market: Market, budget: Budget, seed: int) -> FairCdaPaper:
+    return FairCdaPaper(
+        paper.paper_task(baseline, market.known, market.catalogue, seed), budget.criterion, seed
     )
 
 
-def fit_fair_arm(baseline: Scorer, holdout: Holdout, budget: Budget, seed: int) -> FairFit:
-    adapter = ScoreTask(baseline, holdout, budget)
-    method = FairCda(adapter.task(), budget.criterion, seed)
-    if budget.strength is None:
-        best, candidates = steps(method, adapter, adapter.unchanged)
-        curves = best["erasure, augmentation"].curves
-    else:
-        candidates = scan(method, adapter, [budget.strength])
-        untouched = Candidate(adapter.unchanged, adapter.judge(adapter.unchanged))
-        best, curves = {"baseline": untouched, "erasure, augmentation": candidates[0]}, candidates[0].curves
-    *_, chosen = best.values()
-    return FairFit(adapter.dials.tilt(chosen.model), chosen, best, candidates, curves)
+def _paper_strength(baseline: Scorer, market: Market, holdout: Holdout, budget: Budget, seed: int) -> float:
+    if budget.strength is not None or not can_compare(holdout):
+        return PAPER_STRENGTH if budget.strength is None else budget.strength
+    method, evaluator = (
+        _paper_method(baseline, market, budget, seed),
+        paper.PaperEvaluator(baseline, holdout, budget),
+    )
+    return choose(scan(method, evaluator)).strength or 0

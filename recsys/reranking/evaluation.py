@@ -1,108 +1,151 @@
-"""Both arms on held-out events, measured before the backbone trains on those events too."""
+"""The arms on held-out events, measured before the backbone trains on those events too.
 
-from dataclasses import dataclass, field, replace
+Half of the held-out users, picked by a hash of their ids, fit each arm's calibration. The other half never
+do, on any night, so they can say whether the budget is met.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 
 from recsys.arrays import Bools, Floats
-from recsys.data.interactions import Interactions
-from recsys.metrics.evaluation import Evaluation, mean_error, ratio
+from recsys.data.ids import IdMap
+from recsys.metrics.evaluation import Evaluation, mean_error, ratio, suppliers_served
 from recsys.metrics.holdout import Holdout
 from recsys.metrics.summary import arm_metrics
-from recsys.progress import log, stage
 from recsys.release.budget import Budget
-from recsys.release.findings import Findings
+from recsys.release.findings import Findings, Limit
 from recsys.release.gate import Comparison
-from recsys.release.model import BASELINE, FAIR
-from recsys.reranking.arm import FairFit, can_compare, fit_fair_arm
-from recsys.reranking.objective import Objective
-from recsys.reranking.popular import popular_scores
+from recsys.release.model import Arm
+from recsys.reranking.arm import ArmFit, build_arm, can_compare, fit_arm
+from recsys.reranking.calibration import GroupCalibration
+from recsys.reranking.limits import held_out_limits
+from recsys.reranking.market import Market
 from recsys.retrieval.scorer import Scorer
 
-_MIN_USERS = 30
+MIN_COMPARED_USERS = 30
 """With fewer, a standard error says too little for the gate to act on."""
+MIN_SERVED = 0.95
+"""The floors count as met if this share of suppliers has theirs. A few small ones have items that nobody
+wants."""
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Empty for a log too small to hold anything out."""
+class Measured:
+    evaluation: Evaluation
+    metrics: dict[str, Any]
 
-    outcomes: dict[str, Evaluation] = field(default_factory=dict)
-    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
-    fit: FairFit | None = None
-    fairness: Findings = field(default_factory=Findings)
-
-    def carried_to(self, baseline: Scorer, edges: Interactions) -> Self:
-        """With the fair arm refitted to a backbone that has also trained on the newest events."""
-        if not (self.fit and self.fairness.changed):
-            return self
-        fair = self.outcomes[FAIR]
-        fit = self.fit.holding(fair.exposure, baseline, replace(fair.holdout, known=edges))
-        return replace(
-            self, fit=fit, fairness=self.fairness.model_copy(update=fit.summary(fair.holdout.catalogue))
-        )
-
-    def against_popularity(self) -> list[Comparison]:
-        known = self.outcomes[BASELINE].holdout.known
-        popularity = Scorer.constant(popular_scores(known.demand), known.n_users)
-        return self._against("popularity", popularity, list(self.outcomes))
-
-    def against_live(self, live: Scorer, seen: Bools) -> list[Comparison]:
-        """`seen` marks the relevant pairs that the live model trained on, which do not count."""
-        return self._against("the live release", live, [BASELINE], seen)
-
-    def _against(
-        self, name: str, rival: Scorer, arms: list[str], seen: Bools | None = None
-    ) -> list[Comparison]:
-        holdout = self.outcomes[BASELINE].holdout
-        counted = np.ones(len(holdout.relevant), bool) if seen is None else ~seen
-        pairs = np.bincount(holdout.row, counted)
-        if np.count_nonzero(pairs) < _MIN_USERS:
-            return []
-
-        def recalls(outcome: Evaluation) -> Floats:
-            return ratio(np.bincount(holdout.row, outcome.found & counted), pairs)[pairs > 0]
-
-        theirs, ours = recalls(rival.measure(holdout)[0]), {arm: recalls(self.outcomes[arm]) for arm in arms}
-        return [
-            Comparison(arm, name, float(own.mean()), float(theirs.mean()), mean_error(own - theirs))
-            for arm, own in ours.items()
-        ]
+    @classmethod
+    def of(cls, scorer: Scorer, holdout: Holdout) -> Self | None:
+        """None for a log too small to hold anything out."""
+        if not len(holdout.relevant):
+            return None
+        evaluation, lists = scorer.measure(holdout)
+        return cls(evaluation, arm_metrics(evaluation, lists))
 
 
-def examine(baseline: Scorer, holdout: Holdout, budget: Budget | None, seed: int) -> Evidence:
-    """Measure the baseline and, given a budget, fit and measure the fair arm."""
-    fit = None
-    if budget and can_compare(holdout):
-        with stage("Fitted the fair arm"):
-            fit = fit_fair_arm(baseline, holdout, budget, seed)
-    elif budget:
-        log.warning("Too few events to compare the groups, so the fair arm ranks as the baseline does.")
-    if not len(holdout.relevant):
-        return Evidence()
-    measured = {BASELINE: baseline.measure(holdout)}
-    if budget:
-        fair = fit.apply(baseline, holdout.catalogue, holdout.known) if fit else baseline
-        measured[FAIR] = fair.measure(holdout)
-    outcomes = {arm: outcome for arm, (outcome, _) in measured.items()}
-    metrics = {arm: arm_metrics(*pair) for arm, pair in measured.items()}
-    return Evidence(outcomes, metrics, fit, _standing(outcomes, budget, fit) if budget else Findings())
+@dataclass(frozen=True)
+class ValidatedArm:
+    fit: ArmFit
+    exposure: Floats | None
+    """The groups' shares that were validated, for the shipped model to keep. None without a calibration."""
+    measured: Measured | None
+    fitting: Bools
+    """For each relevant pair, whether it fitted the calibration."""
 
 
-def _standing(outcomes: dict[str, Evaluation], budget: Budget, fit: FairFit | None) -> Findings:
-    """The fair arm against the budget as the user stated it, with no allowance for noise."""
-    if fit is None:
-        return Findings()
-    baseline, fair = outcomes[BASELINE], outcomes[FAIR]
-    judge = Objective(baseline, budget, noise=0)
-    change, error = fair.recall_change(baseline)
-    return Findings(
-        budget_met=judge.trial(fair).met,
-        max_gap=judge.max_gap,
-        max_delta_eo=judge.max_gap if budget.criterion == "eo" else None,
-        recall_change=change,
-        recall_change_error=error,
-        changed=bool(fit.chosen.model.any()),
-        **fit.summary(baseline.holdout.catalogue),
+def fitting_half(holdout: Holdout, users: IdMap) -> Bools:
+    """For each relevant pair, whether its user is one of those who fit the calibration."""
+    chosen = np.array([crc32(users[user].encode()) >> 16 & 1 for user in holdout.users.tolist()], bool)
+    return chosen[holdout.row]
+
+
+def validate_arm(
+    baseline: Scorer,
+    likely_users: Floats,
+    market: Market,
+    holdout: Holdout,
+    fitting: Bools,
+    budget: Budget,
+    seed: int,
+    previous: Floats | None = None,
+) -> ValidatedArm:
+    """`baseline` has the users' vectors for the start of a visit, which is when held-out lists are made."""
+    fit = fit_arm(baseline, market, holdout.where(fitting), budget, seed, previous)
+    arm = build_arm(replace(baseline, users=likely_users), market, fit, seed, ships=False)
+    exposure = arm.exposure if budget.is_calibrated and fit.steps else None
+    return ValidatedArm(
+        fit, exposure, Measured.of(replace(arm.scorer, users=baseline.users), holdout), fitting
     )
+
+
+def findings_of(
+    arm: ValidatedArm, baseline: Measured | None, shipped: Arm, market: Market, floors_since: float
+) -> Findings:
+    fit, budget = arm.fit, arm.fit.budget
+    found = Findings(
+        strength=fit.strength,
+        erased_share=fit.heads.erased_share * GroupCalibration.of(fit.params).heads,
+        calibration_params=fit.params.tolist(),
+        floor_part=fit.floor_part,
+        floors_since=floors_since,
+        steps={step: step_metrics(evaluation, budget) for step, evaluation in fit.steps.items()},
+    )
+    if baseline is None or arm.measured is None or not can_compare(baseline.evaluation.holdout):
+        return found
+    max_gap = budget.gap_allowed(baseline.evaluation.cells.gap(budget.criterion) or 0)
+    after, before = (one.evaluation.where(~arm.fitting) for one in (arm.measured, baseline))
+    judged = len(after.holdout.users)
+    limits = held_out_limits(after, before, budget, max_gap) if judged >= MIN_COMPARED_USERS else {}
+    statuses = {limit.status for limit in limits.values()} or {"too few to tell"}
+    share, slots = budget.min_supplier_share, shipped.supplier_slots
+    if (
+        share
+        and slots is not None
+        and (served := suppliers_served(slots, market.supplier_demand, share)) is not None
+    ):
+        limits["min_supplier_share"] = Limit(value=served, bound=MIN_SERVED, at_least=True)
+        statuses.add(limits["min_supplier_share"].status)
+    return found.model_copy(
+        update={
+            "budget_met": False if "missed" in statuses else statuses == {"met"} or None,
+            "limits": limits,
+            "judged_users": judged,
+            "max_gap": max_gap,
+            "max_delta_eo": max_gap if budget.criterion == "eo" else None,
+        }
+    )
+
+
+def step_metrics(evaluation: Evaluation, budget: Budget) -> dict[str, float | None]:
+    return {
+        "recall": evaluation.recall,
+        "auc": evaluation.auc,
+        "gap": evaluation.cells.gap(budget.criterion),
+        "parity": evaluation.parity,
+        "suppliers_shown": evaluation.suppliers_shown,
+    }
+
+
+def compare(
+    arms: Mapping[str, Measured], name: str, rival: Scorer, seen: Bools | None = None
+) -> list[Comparison]:
+    """For the gate. `seen` marks the relevant pairs that the rival trained on, which do not count."""
+    holdout = next(iter(arms.values())).evaluation.holdout
+    counted = np.ones(len(holdout.relevant), bool) if seen is None else ~seen
+    pairs = np.bincount(holdout.row, counted)
+    if np.count_nonzero(pairs) < MIN_COMPARED_USERS:
+        return []
+
+    def recalls(evaluation: Evaluation) -> Floats:
+        return ratio(np.bincount(holdout.row, evaluation.found & counted), pairs)[pairs > 0]
+
+    theirs = recalls(rival.measure(holdout)[0])
+    ours = {arm: recalls(measured.evaluation) for arm, measured in arms.items()}
+    return [
+        Comparison(arm, name, float(own.mean()), float(theirs.mean()), mean_error(own - theirs))
+        for arm, own in ours.items()
+    ]

@@ -9,7 +9,6 @@ from typing import get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from recsys.release.limits import missed_limits
 from recsys.release.model import Release
 from service.errors import StoreError
 from service.experiment.control import read_plan
@@ -174,9 +173,9 @@ def _add_release(samples: _Samples, release: Release, experiment: str) -> None:
     if found := manifest.fairness.get("fair_cda"):
         samples.add("offline_delta_eo_budget", found.max_delta_eo)
         samples.add("offline_budget_met", found.budget_met)
-    for arm in manifest.fairness:
-        for limit, missed in missed_limits(manifest, arm).items():
-            samples.add("offline_limit_missed", missed, arm=arm, limit=limit)
+    for arm, findings in manifest.fairness.items():
+        for option, limit in findings.limits.items():
+            samples.add("offline_limit_missed", limit.status == "missed", arm=arm, limit=option)
     for arm, figures in manifest.metrics.items():
         samples.add("delta_eo", figures.get("delta_eo"), experiment=experiment, arm=arm, source="offline")
         for name in ("recall", "ndcg", "auc", "parity"):

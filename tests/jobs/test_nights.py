@@ -189,7 +189,7 @@ def test_the_evaluated_model_does_not_depend_on_the_held_out_events(trained, mar
     order = np.lexsort((item, edges.user))
     other = replace(dataset, edges=replace(edges, item=item[order], time=edges.time[order]))
     first, second = (
-        run_pipeline(one, TrainingSettings(), None, recipe, None).release for one in (dataset, other)
+        run_pipeline(one, TrainingSettings(), {}, recipe, None).release for one in (dataset, other)
     )
     assert np.array_equal(first.extras["backbone.targets"], second.extras["backbone.targets"])
     assert first.manifest.metrics["baseline"]["recall"] != second.manifest.metrics["baseline"]["recall"]
@@ -199,8 +199,8 @@ def test_prompted_pairs_stay_out_of_validation_once_the_archive_has_lost_them(tr
     dataset = read_dataset(Options(interactions=market[0], items=market[1], timestamp_column="none"))
     recipe = BackboneConfig.from_stored(Registry(trained).live().manifest.settings.backbone)
     prompted = dataset.edges.item % 2 == 0
-    first = run_pipeline(replace(dataset, prompted=prompted), TrainingSettings(), None, recipe, None).release
-    second = run_pipeline(dataset, TrainingSettings(), None, recipe, first).release
+    first = run_pipeline(replace(dataset, prompted=prompted), TrainingSettings(), {}, recipe, None).release
+    second = run_pipeline(dataset, TrainingSettings(), {}, recipe, first).release
     assert second.extras["trained"][prompted].all()
     assert not second.extras["trained"].all()
 

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from torch import Tensor
 
 from recsys.fairness import losses
-from recsys.fairness.erasure import Erased, centred_group, erase
+from recsys.fairness.erasure import centred_group, erase
 from recsys.fairness.loop import Terms
 from recsys.fairness.method import Trained
 from recsys.fairness.methods.paper import FairCdaPaper
-from recsys.fairness.network import frozen_features
+from recsys.fairness.network import Network, frozen_features
 from recsys.fairness.task import Batch
 
 
 @dataclass(frozen=True)
 class _Frozen:
-    network: Erased
+    network: Network
     rows: Batch
     """x is [z_y, z_a, the direction toward the other group], computed once for all strengths."""
     widths: list[int]
@@ -34,15 +35,19 @@ class FairCda(FairCdaPaper):
     strengths = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)
     adjusts = True
 
+    @torch.no_grad()
+    def erase(self, network: Network) -> tuple[Network, Tensor, Tensor]:
+        """The network with the group moved into z_a's last columns, and the rows' z_y and z_a."""
+        rows = self.task.rows
+        z_y, z_a = frozen_features(network, rows.x)
+        r = centred_group(rows.group, rows.label, self.task.n_groups, self.criterion)
+        erased = erase(network, z_y, z_a, r)
+        return erased, *erased.erase(z_y, z_a)
+
     @cached_property
     def _frozen(self) -> _Frozen:
-        rows, network = self.task.rows, self.stage_one.network
-        z_y, z_a = frozen_features(network, rows.x)
-        erased = erase(
-            network, z_y, z_a, centred_group(rows.group, rows.label, self.task.n_groups, self.criterion)
-        )
-        with torch.no_grad():
-            z_y, z_a = erased.erase(z_y, z_a)
+        rows = self.task.rows
+        erased, z_y, z_a = self.erase(self.stage_one.network)
         direction = losses.toward_other_group(erased.g_a, z_a, rows.group)
         parts = [z_y, z_a, direction]
         return _Frozen(
@@ -52,7 +57,7 @@ class FairCda(FairCdaPaper):
             distance=losses.group_distance(z_a, direction, rows.group),
         )
 
-    def _copy(self) -> Erased:
+    def _copy(self) -> Network:
         """All strengths share the encoder, which can be large and which none of them changes."""
         network = self._frozen.network
         return copy.deepcopy(network, {id(network.h): network.h})

@@ -8,10 +8,6 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from recsys.release.budget import Budget
-from recsys.release.findings import Findings
-from recsys.release.limits import missed_limits
-from recsys.release.manifest import Manifest
 from recsys.release.registry import Registry
 from service import records
 from service.experiment import stats
@@ -205,25 +201,3 @@ def test_a_release_gives_the_demand_and_the_exposure_that_training_chose(tmp_pat
     # The planted baseline shows little but the largest supplier.
     assert aims.underexposed == ("s0", "s1", "s2", "s3", "s4")
     assert aims.underexposed_demand == pytest.approx(demand)
-
-
-@pytest.mark.parametrize(
-    ("metrics", "findings", "missed"),
-    [
-        ({"parity": 0.82, "delta_eo": 0.05}, {"recall_change": -0.025}, []),
-        ({"parity": 0.7}, {}, ["min_parity"]),
-        ({"delta_eo": 0.08}, {}, ["max_gap_share"]),
-        ({}, {"recall_change": -0.05}, ["max_recall_loss"]),
-        ({"groups": {"majority": {"exposure": 0.9}, "minority": {"exposure": 0.1}}}, {}, ["min_exposure"]),
-    ],
-)
-def test_a_limit_is_missed_only_beyond_noise(metrics, findings, missed):
-    errors = {"parity_error": 0.02, "delta_eo_error": 0.01, "users": 1000}
-    manifest = Manifest(
-        id="r",
-        created=0,
-        budgets={"strict": Budget(min_exposure=0.2)},
-        metrics={"baseline": {"recall": 0.4}, "strict": errors | metrics},
-        fairness={"strict": Findings(max_gap=0.04, recall_change_error=0.005, **findings)},
-    )
-    assert [name for name, found in missed_limits(manifest, "strict").items() if found] == missed

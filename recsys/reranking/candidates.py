@@ -1,0 +1,162 @@
+"""The few (user, item) pairs that could reach a top 10 once groups and suppliers are rescaled.
+
+The floors and the calibration rank the same users dozens of times. Scoring every item each time would
+take minutes, so it is done once, and the later rankings sort only these pairs.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from recsys.arrays import Bools, Floats, Ints, gather_rows, row_starts
+from recsys.data.catalogue import Catalogue
+from recsys.data.interactions import Interactions
+from recsys.metrics.ranking import TOP
+from recsys.retrieval.scorer import Scorer
+
+BLOCK_SCORES = 1 << 21
+SPARE_PAIRS = 12
+"""Kept for each supplier beyond its quota, because other suppliers compete for the same users' slots."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Pairs in the order of `row`, which is the user's place in `users`."""
+
+    users: Ints
+    row: Ints
+    item: Ints
+    height: Floats
+    """The score less the pivot."""
+
+    @classmethod
+    def of(
+        cls,
+        scorer: Scorer,
+        known: Interactions,
+        catalogue: Catalogue,
+        users: Ints,
+        *,
+        depth: int,
+        quota: Floats,
+        pivot: float,
+    ) -> Self:
+        """Each user's best `depth` items of each group, and each supplier's pairs that are nearest a top 10.
+
+        `quota` is the number of pairs for each supplier, per user. `users` must be in random order, since
+        the first ones set the bar for the rest.
+        """
+        offered = np.flatnonzero(catalogue.on_sale)
+        offered = offered[np.argsort(catalogue.group[offered], kind="stable")]
+        column_of = np.full(len(catalogue), -1)
+        column_of[offered] = np.arange(len(offered))
+        bounds = np.flatnonzero(np.diff(catalogue.group[offered], prepend=-2, append=-2))
+        items, bias = scorer.items[offered], scorer.bias[offered] - np.float32(pivot)
+        nearest = _NearestPairs(catalogue.supplier_index[offered], quota)
+        best = []
+        size = max(32, BLOCK_SCORES // len(offered))
+        for first in range(0, len(users), size):
+            block = users[first : first + size]
+            heights = scorer.users[block] @ items.T
+            heights += bias
+            owner, edge = gather_rows(known.starts, block)
+            excluded = known.taken[edge] & (column_of[known.item[edge]] >= 0)
+            heights[owner[excluded], column_of[known.item[edge[excluded]]]] = -np.inf
+            kept, last_place = _best_of_each_group(heights, bounds, depth)
+            best.append((first * len(offered) + (cell := np.flatnonzero(kept)), heights.ravel()[cell]))
+            nearest.add(heights, last_place, ~kept, first)
+        cell, height = (np.concatenate(parts) for parts in zip(*best, nearest.pairs(), strict=True))
+        order = np.argsort(cell, kind="stable")
+        row, column = np.divmod(cell[order], len(offered))
+        return cls(users, row, offered[column], height[order])
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return row_starts(self.row, len(self.users))
+
+    def places(self, row: Ints, item: Ints) -> Ints:
+        """Where each of these pairs is among the candidates, or -1."""
+        size = max(self.item.max(), item.max()) + 1
+        keys, wanted = self.row * size + self.item, row * size + item
+        order = np.argsort(keys)
+        found = order.take(keys.searchsorted(wanted, sorter=order), mode="clip")
+        return np.where(keys[found] == wanted, found, -1)
+
+    def at_cutoffs(self, scores: Floats) -> tuple[Ints, Ints]:
+        """Where the 10th and the 11th best pair are, for each user who has both."""
+        order, ends = np.argsort(sort_keys(self.row, scores)), self._starts[1:][np.diff(self._starts) > TOP]
+        return order[ends - TOP], order[ends - TOP - 1]
+
+    def cutoffs(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Each user's 10th and 11th best score, given one for each pair. -inf if the user has fewer."""
+        ordered = np.append(_float_of(np.sort(sort_keys(self.row, scores))), np.float32(-np.inf))
+        tenth, eleventh = (
+            ordered[np.where(np.diff(self._starts) >= place, self._starts[1:] - place, -1)]
+            for place in (TOP, TOP + 1)
+        )
+        return tenth, eleventh
+
+
+def _best_of_each_group(heights: Floats, bounds: Ints, depth: int) -> tuple[Bools, Floats]:
+    """Which cells are among their row's best `depth` in their group's columns, and each row's 10th best."""
+    kept, tops = np.empty(heights.shape, bool), [np.full((len(heights), TOP), -np.inf, np.float32)]
+    for start, end in pairwise(bounds):
+        place = max(end - start - depth, 0)
+        tops.append(np.partition(heights[:, start:end], place, axis=1)[:, place:])
+        bar = np.maximum(tops[-1][:, :1], np.finfo(np.float32).min)
+        np.greater_equal(heights[:, start:end], bar, out=kept[:, start:end])
+    return kept, np.sort(np.hstack(tops), axis=1)[:, -TOP]
+
+
+class _NearestPairs:
+    """For each supplier, the pairs so far with the highest score relative to their user's last place."""
+
+    def __init__(self, supplier: Ints, quota: Floats) -> None:
+        self._supplier, self._quota = supplier, np.append(quota, 0)
+        self._bar = np.where(self._quota > 0, 0, np.inf).astype(np.float32)
+        self._parts = [(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32))]
+        self._users = self._pruned_at = 0
+
+    def add(self, heights: Floats, last_place: Floats, free: Bools, first: int) -> None:
+        """`heights` are scores less the pivot, for the users from `first` on."""
+        last_place = np.where(last_place > 0, last_place, np.float32(np.nan))[:, None]
+        with np.errstate(invalid="ignore"):
+            cell = np.flatnonzero((heights > last_place * self._bar[self._supplier]) & free)
+        height = heights.ravel()[cell]
+        closeness = height / last_place[cell // len(self._supplier), 0]
+        self._parts.append((first * len(self._supplier) + cell, height, closeness))
+        self._users = first + len(heights)
+        if self._users >= 2 * self._pruned_at:
+            self._prune()
+
+    def pairs(self) -> tuple[Ints, Floats]:
+        self._prune()
+        return self._parts[0][:2]
+
+    def _prune(self) -> None:
+        cell, height, closeness = (np.concatenate(parts) for parts in zip(*self._parts, strict=True))
+        supplier = self._supplier[cell % len(self._supplier)]
+        ordered = _float_of(np.sort(sort_keys(supplier, closeness)))
+        starts, room = (
+            row_starts(supplier, len(self._bar)),
+            (self._quota * self._users).astype(int) + SPARE_PAIRS,
+        )
+        full = np.diff(starts) > room
+        self._bar[full] = ordered[(starts[1:] - room)[full]]
+        kept = closeness >= self._bar[supplier]
+        self._parts, self._pruned_at = [(cell[kept], height[kept], closeness[kept])], self._users
+
+
+def sort_keys(major: Ints, values: Floats) -> Ints:
+    """Integers that sort by `major`, then by the float32 value. Ten times as fast as a lexsort."""
+    bits = values.view(np.int32)
+    keys: Ints = major.astype(np.int64) << 32 | (bits ^ (bits >> 31 | np.int32(-(2**31)))).view(np.uint32)
+    return keys
+
+
+def _float_of(keys: Ints) -> Floats:
+    bits = keys.astype(np.uint32).view(np.int32)
+    return (bits ^ (~bits >> 31 | np.int32(-(2**31)))).view(np.float32)

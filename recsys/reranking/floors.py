@@ -1,0 +1,137 @@
+"""Supplier floors: each supplier gets at least a stated part of its share of demand, in top-10 slots.
+
+A supplier under its floor gets a multiplier k ≥ 1 on its items' scores, about a low score, the pivot:
+
+    score ← pivot + k·(score − pivot)
+
+Its items then enter the lists of the users who liked them most. An added bonus would fill the same slots,
+and would also lift the items for everyone who dislikes them, which ruins AUC and Δ_EO. No held-out event
+is read.
+"""
+
+import numpy as np
+
+from recsys.arrays import Floats, Ints, row_starts, sums_by
+from recsys.data.catalogue import Catalogue
+from recsys.metrics.evaluation import MIN_DUE_SLOTS
+from recsys.metrics.ranking import TOP
+from recsys.reranking.candidates import Candidates, sort_keys
+from recsys.reranking.market import Market, Sample
+from recsys.retrieval.scorer import Scorer
+
+MARGIN = 1.12
+"""A floor is a promise, and tomorrow's visitors are not exactly those expected. So it is aimed above."""
+SAMPLING_MARGIN = 2.0
+"""Standard errors added to a supplier's slots when a sample stands for all users."""
+PIVOT_QUANTILE = 0.65
+"""Of the scores of random pairs. Most positives are above it and most negatives below, so a stretch about it
+changes Δ_EO least. A higher pivot leaves some suppliers with no score to multiply."""
+MAX_MULTIPLIER = 6.0
+"""A supplier that needs more has no user who wants its items, and stays under its floor."""
+REPAYMENT = 3.0
+"""What the last week's traffic left unpaid is added this many times, which repays it in two or three days."""
+MAX_RAISE = 1.7
+"""However much is unpaid or goes to popular lists, the personal lists' floor grows at most by this factor."""
+
+
+def floor_shares(market: Market, share: float, shown: Floats | None) -> Floats:
+    """[suppliers]: the share of the personal lists' slots that gives each `share` of its demand in all lists.
+
+    `shown` is the last week's live impressions.
+    """
+    owed = promised = share * market.supplier_demand
+    newcomers = market.traffic.newcomers
+    if shown is not None and shown.any():
+        due = promised * shown.sum()
+        # The added slots keep a handful of impressions from raising every floor.
+        owed = promised * (1 + REPAYMENT * np.maximum(due - shown, 0) / (due + 4 * MIN_DUE_SLOTS))
+    personal = (owed - newcomers * market.popular_slots(market.popular)) / max(1 - newcomers, 1e-9)
+    shares: Floats = np.clip(personal, promised * (1 - newcomers), MAX_RAISE * promised)
+    return shares
+
+
+def pivot_of(scorer: Scorer, catalogue: Catalogue, users: Ints, rng: np.random.Generator) -> float:
+    """In a small catalogue the pivot is lower, so that it stays under the lists' last place."""
+    offered = np.flatnonzero(catalogue.on_sale)
+    scores = scorer.scores(rng.choice(users, 20_000), rng.choice(offered, 20_000))
+    return float(np.quantile(scores, np.clip(1 - 4 * TOP / len(offered), 0, PIVOT_QUANTILE)))
+
+
+class FloorSolver:
+    """Finds the least multipliers that give each supplier its share of some users' slots."""
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        market: Market,
+        sample: Sample,
+        shares: Floats,
+        pivot: float,
+        depth: int = TOP + 1,
+    ) -> None:
+        """`depth` is the number of each group's items that are kept as a user's candidates."""
+        catalogue, weights = market.catalogue, sample.weights
+        # Twice the slots wanted, since other suppliers take some of the same users' places.
+        quota = 2 * MARGIN * TOP * shares
+        self.candidates = candidates = Candidates.of(
+            scorer, market.known, catalogue, sample.users, depth=depth, quota=quota, pivot=pivot
+        )
+        self._shares, self._demand, self._sampled = shares, market.supplier_demand, sample.coverage
+        self._supplier, self._n_items = catalogue.supplier_index[candidates.item], len(catalogue)
+        # In these units a slot's weight is about 1, as is the step by which a supplier's slots can grow.
+        self._weight = (weights * weights.sum() / (weights @ weights))[candidates.row]
+
+    def stretched(self, heights: Floats, multipliers: Floats) -> Floats:
+        """`heights` are the candidates' scores less the pivot."""
+        return heights * np.append(multipliers, 1).astype(np.float32)[self._supplier]
+
+    def slots(self, heights: Floats, multipliers: Floats) -> Floats:
+        """[items]: the weight of the lists that hold each."""
+        current = self.stretched(heights, multipliers)
+        listed = current >= self.candidates.cutoffs(current)[0][self.candidates.row]
+        return sums_by(self.candidates.item[listed], self._weight[listed], self._n_items)
+
+    def solve(self, heights: Floats, rounds: int, start: Floats | None = None, part: float = 1) -> Floats:
+        """Suppliers push each other out of lists, so each round sets every multiplier against the last.
+
+        `part` scales all floors down, for a budget that cannot afford them whole.
+        """
+        size, row = len(self._shares), self.candidates.row
+        multipliers = np.ones(size) if start is None else start
+        for left in range(rounds if part and self._shares.any() else 0, 0, -1):
+            current = self.stretched(heights, multipliers)
+            tenth, eleventh = self.candidates.cutoffs(current)
+            listed = current >= tenth[row]
+            slots = sums_by(self._supplier[listed], self._weight[listed], size)
+            wanted = self._wanted(slots.sum(), part)
+            active = (wanted > 0) & ((slots < wanted) | (multipliers > 1))
+            pair = np.flatnonzero(np.append(active, False)[self._supplier] & (heights > 0))
+            needed = np.where(listed[pair], eleventh[row[pair]], tenth[row[pair]]) / heights[pair]
+            least = self._order_statistics(pair, needed, wanted)
+            # The last rounds only raise, so that easing one supplier off leaves no other short.
+            multipliers = least if left > 2 else np.maximum(least, multipliers)
+        return multipliers
+
+    def _wanted(self, total: float, part: float) -> Floats:
+        """Slots for each supplier. Small floors round down, or a supplier would gain by splitting."""
+        floor, due = part * self._shares * total, self._demand * total
+        noise = SAMPLING_MARGIN * np.sqrt(floor * max(1 - self._sampled, 0))
+        aim = np.minimum(MARGIN * floor + noise, np.maximum(due, floor))
+        promised = due >= 0.85 * MIN_DUE_SLOTS * min(self._sampled, 1)
+        least = np.where(promised & (due >= 1), np.ceil(1.02 * floor), 0)
+        wanted: Floats = np.maximum(np.floor(aim + 0.5 * promised), least)
+        return wanted
+
+    def _order_statistics(self, pair: Ints, needed: Floats, wanted: Floats) -> Floats:
+        """For each supplier, the multiplier at which the weight of its listed pairs reaches `wanted`."""
+        order = np.argsort(sort_keys(self._supplier[pair], needed))
+        pair, needed = pair[order], np.maximum(needed[order], 0)
+        starts = row_starts(self._supplier[pair], len(wanted))
+        total = np.concatenate([[0], self._weight[pair].cumsum()])
+        some = np.diff(starts) > 0
+        first, last = starts[:-1][some], starts[1:][some] - 1
+        place = np.clip(total.searchsorted(total[first] + wanted[some] - 1e-6) - 1, first, last)
+        multipliers = np.ones(len(wanted))
+        # Halfway to the next pair, and a little more, so that rounding cannot drop the last slot.
+        multipliers[some] = 1.0001 * (needed[place] + needed[np.minimum(place + 1, last)]) / 2
+        return multipliers.clip(1, MAX_MULTIPLIER)
