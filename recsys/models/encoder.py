@@ -45,6 +45,8 @@ DEMAND_PRIOR = 0.5
 MIN_EXAMPLES = 100
 """With fewer examples within visits, or at their starts, that case takes the other's bias."""
 MIN_FINE_TUNING_STEPS = 10
+ORDER_NOISE = 3
+"""The standard errors by which `order_matters` wants the true order to beat a shuffled one."""
 _BLOCK_USERS = 8192
 
 # A warm start's keys among a release's extras. They are a stored format: never change a key.
@@ -78,7 +80,9 @@ class Encoder:
         return {prefix + key: getattr(self, name) for key, name in (_ITEM_KEYS | _OTHER_KEYS).items()}
 
     def user_side(self, shares: tuple[float, float] = (1, 1)) -> UserEncoder:
-        return UserEncoder(self.inputs, DECAY, self.first, self.first_bias, self.second, np.float32(shares))
+        return UserEncoder(
+            self.inputs, DECAY, self.first, self.first_bias, self.second, np.array(shares, np.float32)
+        )
 
     def users(self, edges: Interactions, in_visit: Bools | None = None) -> Floats:
         """By default, for the start of a visit."""
@@ -98,6 +102,31 @@ def examples_of(sequences: Sequences) -> Ints:
     """The moments to predict, by their first events: all but each user's first."""
     event = np.arange(len(sequences.item))
     return np.flatnonzero((sequences.moment_start == event) & (sequences.starts[sequences.user] < event))
+
+
+def order_matters(edges: Interactions, seed: int) -> bool:
+    """Whether pairs of consecutive items recur more than they do once each user's items are shuffled.
+
+    It takes a moment, and spares a log without order the training of an encoder.
+    """
+    sequences, rng = Sequences.of(edges), np.random.default_rng(seed)
+    later = np.flatnonzero(sequences.moment_start > sequences.starts[sequences.user])
+    if not len(later):
+        return False
+    end = sequences.moment_start[later]
+    earlier = rng.integers(sequences.moment_start[end - 1], end)
+
+    def recurrences(item: Ints) -> Floats:
+        pairs = item[earlier].astype(np.int64) * edges.n_items + item[later]
+        _, pair, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+        logs: Floats = np.log(counts)[pair]
+        return logs
+
+    shuffled = sequences.item[np.argsort(sequences.user + rng.random(len(sequences.user)))]
+    real, chance = recurrences(sequences.item), recurrences(shuffled)
+    return bool(
+        real.mean() - chance.mean() > ORDER_NOISE * math.sqrt((real.var() + chance.var()) / len(later))
+    )
 
 
 def train_encoder(

@@ -15,7 +15,7 @@ from recsys.data.sequences import Sequences
 from recsys.data.split import split_by_time
 from recsys.metrics.next_event import NextEvents
 from recsys.metrics.ranking import evaluated_users
-from recsys.models.encoder import examples_of
+from recsys.models.encoder import examples_of, order_matters
 from recsys.models.settings import (
     BackboneConfig,
     EncoderConfig,
@@ -139,17 +139,17 @@ def tune(
         log.info("Too few users are held out to search on, so the settings follow from the log's shape.")
     else:
         config = _tune_linear(Search(scores.score, config), positives, by_time)
-    if requests and requests.history.has_positives[requests.wanted.user].sum() >= MIN_NEXT_EVENTS:
-        next_events = NextEventScores(train, requests, scores.linear(config), settings)
-        config = tune_encoder(config, next_events, positives)
-    return config
+    if not requests or requests.history.has_positives[requests.wanted.user].sum() < MIN_NEXT_EVENTS:
+        return config
+    if not order_matters(positives, settings.seed):
+        log.info("The order of users' events looks random, so there is no next-item encoder.")
+        return config
+    return tune_encoder(config, NextEventScores(train, requests, scores.linear(config), settings), positives)
 
 
 def tune_encoder(config: BackboneConfig, scores: NextEventScores, train: Interactions) -> BackboneConfig:
     """Choose the encoder's shares, then its style, then its shares again. It stays only if it helps."""
     examples = len(examples_of(Sequences.of(train)))
-    if examples < MIN_NEXT_EVENTS:
-        return config
     log.info("Trying a next-item encoder.")
     dense = examples > 50 * np.count_nonzero(train.demand)
     start = config.updated({"encoder": _sized_encoder(examples, train.n_items)})

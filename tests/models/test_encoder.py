@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from recsys.data.split import split
 from recsys.metrics.next_event import NextEvents
 from recsys.models.backbone import WarmStart, fine_tune, train_backbone
+from recsys.models.encoder import order_matters
 from recsys.models.settings import BackboneConfig, EncoderConfig, TrainingSettings
 from recsys.models.tuning import tune_encoder
 from recsys.models.validation import NextEventScores
@@ -93,6 +94,7 @@ def test_the_search_keeps_an_encoder_only_where_order_helps(ordered):
     days = np.random.default_rng(0).integers(20, size=(300, 60)) * DAY
     dataset = dataset_from(*lessons(200)) if ordered else dataset_from(tastes(300, 60), days)
     train, _ = split(dataset, 0)
+    assert order_matters(train, 0) == ordered
     requests = NextEvents.of(dataset, train, 1000, 0)
     linear = train_backbone(train, LINEAR, SETTINGS).learnt.model.linear
     config = tune_encoder(LINEAR, NextEventScores(train, requests, linear, SETTINGS), train)
