@@ -26,7 +26,7 @@ COMMANDS = {
     "ledger": "count the event log (serve starts it on its own home)",
     "backup": "copy a home into one file, while it serves",
     "experiment": "start, inspect or stop an A/B test",
-    "supplier": "one supplier's impressions, clicks and enrolments",
+    "supplier": "what each supplier gets, against its demand and floor",
     "simulate": "send traffic from simulated learners",
     "frontier": "accuracy against fairness for several methods",
     "audit": "how far scores move when sensitive features are pushed",

@@ -82,3 +82,22 @@ def read(write):
         return read_dataset(DataSettings(interactions=log, items=items, **settings), **(live or {}))
 
     return read
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    from tests.browser import Browser
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "localhost,127.0.0.1")
+        started = Browser()
+    with started:
+        yield started
+
+
+@pytest.fixture
+def browser(chromium):
+    """Starting Chromium takes seconds, so the tests share one."""
+    yield chromium
+    chromium.show("about:blank")
+    chromium.get_log("browser")

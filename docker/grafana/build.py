@@ -43,8 +43,17 @@ def by_arm(metric: str, labels: str = IN_ONE) -> dict[str, str]:
     return {"{{arm}}": f"max by (arm) (faircda_{metric}{{{labels}}})"}
 
 
+def change(metric: str, bound: str = ".*") -> str:
+    """Of each arm against the control."""
+    return f'max by (arm, bound) (faircda_arm_change{{metric="{metric}",bound=~"{bound}"}})'
+
+
 def with_bounds(metric: str) -> dict[str, str]:
-    return {"{{bound}}": f"max by (bound) (faircda_{metric})"}
+    return {"{{arm}}, {{bound}}": change(metric)}
+
+
+def per_user(metric: str) -> dict[str, str]:
+    return {"{{arm}}": f"max by (arm) (faircda_{metric}_total) / max by (arm) (faircda_users > 0)"}
 
 
 def rate_by(labels: str, metric: str) -> str:
@@ -76,18 +85,47 @@ def arms() -> dashboard.Dashboard:
     shown, clicked = (
         f"max by (arm, group) (faircda_{one}_total{{{IN_ONE}}})" for one in ("impressions", "clicks")
     )
-    verdict = "max by (experiment, verdict) (faircda_verdict) == 1"
+    verdict = "max by (experiment, arm, verdict) (faircda_arm_verdict) == 1"
+    margin = {"margin": "-max(faircda_ctr_margin)"}
+    live = "The last 7 days, in and outside experiments. It goes on after a rollout."
+    demand = {"demand": "max(faircda_minority_demand)"}
     panels: list[stat.Panel | timeseries.Panel] = [
-        figure("Verdict", "none", verdict, "{{experiment}}: {{verdict}}", "name"),
-        figure("CTR lift", SHARE, 'max(faircda_ctr_lift{bound="estimate"})'),
+        figure("Verdict", "none", verdict, "{{experiment}}, {{arm}}: {{verdict}}", "name"),
+        figure("CTR lift", SHARE, change("ctr_lift", "estimate"), "{{arm}}", "value_and_name"),
         figure(
-            "Change in minority exposure", SHARE, 'max(faircda_minority_exposure_change{bound="estimate"})'
+            "Change in minority exposure",
+            SHARE,
+            change("minority_exposure_change", "estimate"),
+            "{{arm}}",
+            "value_and_name",
         ),
         figure("Users", "short", "max by (arm) (faircda_users)", "{{arm}}", "value_and_name"),
+        graph("Live minority exposure", SHARE, by_arm("live_minority_exposure", ""), live),
+        graph(
+            "Suppliers served",
+            SHARE,
+            by_arm("suppliers_served", ""),
+            f"Of those whose demand is worth four slots, the share that gets its floor. {live}",
+        ),
+        graph(
+            "Slips",
+            "none",
+            {
+                f"{{{{arm}}}}, {name}": f"max by (arm) (faircda_{name}_slipped)"
+                for name in ("exposure", "floors")
+            },
+            "1 while minority exposure has fallen by over a fifth, or many suppliers are under their floor.",
+        ),
+        graph("CTR lift", SHARE, with_bounds("ctr_lift") | margin, valid),
+        graph("Lift in enrolments per user", SHARE, with_bounds("enrolment_lift") | margin, valid),
+        graph("Lift in revenue per user", SHARE, with_bounds("revenue_lift") | margin, valid),
         graph("CTR", SHARE, by_arm("ctr"), "Since the experiment began."),
-        graph("CTR lift", SHARE, with_bounds("ctr_lift") | {"margin": "-max(faircda_ctr_margin)"}, valid),
+        graph("Enrolments per user", "none", per_user("enrolments")),
+        graph("Revenue per user", "none", per_user("revenue")),
         graph("CTR by supplier group", SHARE, {"{{arm}}, {{group}}": f"{clicked} / ({shown} > 0)"}),
-        graph("Minority exposure", SHARE, by_arm("minority_exposure")),
+        graph(
+            "Minority exposure", SHARE, by_arm("minority_exposure") | demand, "Since the experiment began."
+        ),
         graph("Change in minority exposure", SHARE, with_bounds("minority_exposure_change"), valid),
         graph("Suppliers reached", "short", by_arm("suppliers_reached")),
         graph(
@@ -99,16 +137,12 @@ def arms() -> dashboard.Dashboard:
         graph(
             "Offline Δ_EO",
             "none",
-            by_arm("delta_eo", 'source="offline"') | {"budget": "max(faircda_offline_delta_eo_budget)"},
+            by_arm("delta_eo", 'source="offline"')
+            | {"fair_cda's budget": "max(faircda_offline_delta_eo_budget)"},
             "The live release, on held-out events.",
         ),
         graph("Offline recall parity", "none", by_arm("offline_parity", "")),
         graph("Offline Recall@10", "none", by_arm("offline_recall", "")),
-        graph(
-            "Enrolments per user",
-            "none",
-            {"{{arm}}": "max by (arm) (faircda_enrolments_total) / max by (arm) (faircda_users > 0)"},
-        ),
         graph(
             "Impressions a second",
             "short",

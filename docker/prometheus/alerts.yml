@@ -78,6 +78,21 @@ groups:
         annotations:
           summary: No click carries a request_id, so none counts toward CTR.
 
+  - name: suppliers
+    rules:
+      - alert: ExposureSlipped
+        expr: max by (arm) (faircda_exposure_slipped) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Smaller suppliers' exposure in {{ $labels.arm }} has fallen by over a fifth. Read the release's report, or roll back.
+      - alert: FloorsSlipped
+        expr: max by (arm) (faircda_floors_slipped) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the suppliers are clearly under their floor in {{ $labels.arm }}. See /dashboard/suppliers.
+
   - name: service
     rules:
       - alert: ServiceDown

@@ -1,79 +1,43 @@
-"""`faircda supplier NAME`."""
+"""`faircda supplier [NAME]`."""
 
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from recsys.settings import HomeSettings, Positional
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-COUNTS = ("impressions", "clicks", "enrolments")
-SHOWN_ITEMS, SHOWN_DAYS = 20, 14
-
 
 class Options(HomeSettings):
-    """One supplier's impressions, clicks and enrolments by arm, day and item, from the archive."""
+    """What suppliers get from live traffic, in each arm.
 
-    supplier: Annotated[str, Positional] = Field(min_length=1, description="its name in the items file")
+    Without a name: every supplier's demand, floor, impressions, clicks and enrolments. With one: that
+    supplier's counts by day and item.
+    """
+
+    supplier: Annotated[str | None, Positional] = Field(
+        default=None, min_length=1, description="its name in the items file"
+    )
     last_days: int | None = Field(default=None, ge=1, description="only this many days, today included")
     out: Path | None = Field(
-        default=None, description="also write a CSV with a row for each day, arm and item"
+        default=None,
+        description="also write a CSV by supplier and arm or, with a name, by day, arm and item",
     )
+    page: Path | None = Field(default=None, description="with a name: also write an HTML page to send to it")
+
+    @model_validator(mode="after")
+    def _a_page_is_one_suppliers(self) -> Self:
+        if self.page and self.supplier is None:
+            raise ValueError("--page needs a supplier's name. For all suppliers, use --out or the dashboard")
+        return self
 
 
 def run(options: Options) -> None:
-    from recsys.release.registry import Registry
-    from service.ledger.supplier import counts_by_item, unknown_supplier
+    from jobs import suppliers
 
-    catalogue = Registry(options.home).live().catalogue
-    theirs = [index for index, name in enumerate(catalogue.supplier) if name == options.supplier]
-    titles = {catalogue.ids[index]: catalogue.title[index] for index in theirs}
-    since = (time.time() // 86_400 - options.last_days + 1) * 86_400 if options.last_days else 0
-    counts = counts_by_item(options.home, options.supplier, titles, since)
-    if not theirs and not len(counts):
-        raise unknown_supplier(options.home, options.supplier, set(catalogue.supplier))
-
-    groups = ", ".join(sorted({catalogue.group_name(index) for index in theirs})) or "none"
-    unseen = len(titles.keys() - {row["item_id"] for row in _totals(counts, "item_id") if row["impressions"]})
-    print(f"Supplier {options.supplier!r}: {len(theirs):,} items ({groups}), {unseen:,} never shown.")
-    if len(counts):
-        _print_tables(counts, titles)
-    if options.out:
-        from recsys.io.output import write_csv
-
-        write_csv(options.out, {name: counts[name] for name in counts.column_names}, spreadsheet=True)
-
-
-def _totals(counts: "pa.Table", *keys: str) -> list[dict[str, Any]]:
-    summed = counts.group_by(keys).aggregate([(name, "sum") for name in COUNTS])
-    ordered = summed.rename_columns([*keys, *COUNTS]).sort_by([(key, "ascending") for key in keys])
-    return list(ordered.to_pylist())
-
-
-def _print_tables(counts: "pa.Table", titles: dict[str, str]) -> None:
-    from recsys.report.document import Table
-    from recsys.report.terminal import show
-
-    def figures(row: dict[str, Any]) -> list[str]:
-        return [row["arm"], *(f"{row[name]:,}" for name in COUNTS)]
-
-    def show_by(key: str, labels: dict[str, str]) -> None:
-        rows = _totals(counts, key, "arm")
-        lines = [
-            [label, *figures(row)] for value, label in labels.items() for row in rows if row[key] == value
-        ]
-        show(Table([key, "arm", *COUNTS], lines))
-
-    days = [row["day"] for row in _totals(counts, "day")]
-    items = [
-        row["item_id"] for row in sorted(_totals(counts, "item_id"), key=lambda row: -row["impressions"])
-    ]
-    show(Table(["arm", *COUNTS], list(map(figures, _totals(counts, "arm")))))
-    show_by("day", {day: day for day in days[-SHOWN_DAYS:]})
-    show_by("item_id", {item: f"{item}  {titles.get(item, '')[:40]}" for item in items[:SHOWN_ITEMS]})
-    if len(days) > SHOWN_DAYS or len(items) > SHOWN_ITEMS:
-        print(f"\nAt most {SHOWN_DAYS} days and {SHOWN_ITEMS} items are listed. --out FILE writes them all.")
+    if options.supplier is None:
+        suppliers.show_all(options.home, options.last_days, options.out)
+        return
+    suppliers.show_one(options.home, options.supplier, options.last_days, options.out)
+    if options.page:
+        suppliers.write_page(options.home, options.supplier, options.last_days, options.page)

@@ -76,6 +76,7 @@ def _traffic(settings: SupervisorSettings, marketplace: Marketplace, rate: float
         print(
             "\nThe courses, learners and clicks are simulated: they are no evidence of real CTR.\n\n"
             f"  Dashboard  {url}/dashboard\n"
+            f"  Suppliers  {url}/dashboard/suppliers\n"
             f"  A list     curl{key} {url}/recommend/{marketplace.user_ids[0]}\n\n"
             "Ctrl-C stops the demo.",
             flush=True,

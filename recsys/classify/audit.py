@@ -28,7 +28,7 @@ _PUSH_MEANING = (
     "A push moves the part of each row's features that reveals its group, and leaves the rest alone. At 1, "
     'a group\'s mean lands on the mean of all other rows. "Own group" is the probability that the model '
     "gives to the row's group, before and after. A model that uses the group changes its scores. So does "
-    "one that offsets a bias in other features: it lowers the scores of the group that it helps."
+    "one that offsets a bias in other features: the push then lowers the scores of the group that it helps."
 )
 
 
@@ -133,8 +133,8 @@ def _gap_on_table(
         logits, label, group = logits[labelled], label[labelled], group[labelled]
         metrics = measure(logits, classifier.rule.threshold, label, group, len(names))
         headings = metric_headings(criterion)
-        summary = [f"{len(label):,}", *(figure(metrics[key]) for key in headings)]
-        parts += [Table(["rows", *headings.values()], [summary]), METRIC_MEANINGS]
+        summary = [f"{len(label):,} rows", *(figure(metrics[key]) for key in headings)]
+        parts += [Table(["labelled", *headings.values()], [summary]), METRIC_MEANINGS]
         parts.append(group_table(decision[labelled], label, group, names))
     sections = [Section("On this table", parts)] if parts else []
     if not pairs:

@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +27,28 @@ def write_csv(path: Path, parts: Columns | Iterable[Columns], *, spreadsheet: bo
     On a terminal, control characters become spaces.
     """
     with _opened(path) as file:
+        _write(file, parts, spreadsheet)
 
-        def write(rows: pa.Table | pa.RecordBatch) -> None:
-            lines = _lines(rows, spreadsheet)
-            file.write(CONTROL.sub(" ", str(lines, "utf-8")).encode() if file.isatty() else lines)
 
-        if spreadsheet:
-            file.write("\ufeff".encode())
-        for index, part in enumerate([parts] if isinstance(parts, Mapping) else parts):
-            table = pa.table(dict(part))
-            if index == 0:
-                write(pa.table([[name] for name in part], table.column_names))
-            for batch in table.to_batches(100_000):
-                write(batch)
+def csv_bytes(columns: Columns) -> bytes:
+    """A download for a spreadsheet."""
+    _write(file := BytesIO(), columns, spreadsheet=True)
+    return file.getvalue()
+
+
+def _write(file: BufferedIOBase, parts: Columns | Iterable[Columns], spreadsheet: bool) -> None:
+    def write(rows: pa.Table | pa.RecordBatch) -> None:
+        lines = _lines(rows, spreadsheet)
+        file.write(CONTROL.sub(" ", str(lines, "utf-8")).encode() if file.isatty() else lines)
+
+    if spreadsheet:
+        file.write("\ufeff".encode())
+    for index, part in enumerate([parts] if isinstance(parts, Mapping) else parts):
+        table = pa.table(dict(part))
+        if index == 0:
+            write(pa.table([[name] for name in part], table.column_names))
+        for batch in table.to_batches(100_000):
+            write(batch)
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from service.api.errors import error_response, handle_errors
 from service.api.routes import routes
 from service.api.schemas import MAX_BODY, RecommendBody, RecommendQuery
 from service.api.strict import read_json, refuse_ignored_input, takes_a_list
-from service.dashboard.routes import experiment_routes
+from service.dashboard.routes import dashboard_routes
 from service.state.worker import WorkerState
 from service.telemetry import Telemetry
 
@@ -68,7 +68,7 @@ def create_api(state: WorkerState) -> FastAPI:
 
     api.openapi = openapi  # type: ignore[method-assign]  # FastAPI's documented way to extend it.
     api.include_router(routes(state))
-    api.include_router(experiment_routes(state.store, lambda: state.release))
+    api.include_router(dashboard_routes(state.store, lambda: state.release))
     handle_errors(api)
     return api
 

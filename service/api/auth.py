@@ -17,7 +17,6 @@ from service.settings import ServeSettings
 OPEN = "/health/"
 TOO_LARGE = f"The body is over {MAX_BODY >> 20} MB. Send it in smaller batches."
 _TAKE_JSON = {"POST": ("/feedback", "/recommend/"), "PUT": ("/items/",)}
-_CHALLENGE = {"WWW-Authenticate": 'Basic realm="faircda"'}
 
 
 def needs_admin(method: str, path: str) -> bool:
@@ -63,7 +62,10 @@ class Auth:
         if is_caller:
             return failure(403, "This route needs FAIRCDA_ADMIN_KEY, not FAIRCDA_API_KEY.")
         name = "FAIRCDA_ADMIN_KEY" if admin else "FAIRCDA_API_KEY"
-        return failure(401, f"Send {name} as `Authorization: Bearer KEY`, or as the password.", _CHALLENGE)
+        # Basic makes a browser ask for a password, which would stall the dashboard's own refresh.
+        scheme = "Bearer" if b"x-requested-with" in headers else "Basic"
+        detail = f"Send {name} as `Authorization: Bearer KEY`, or as the password."
+        return failure(401, detail, {"WWW-Authenticate": f'{scheme} realm="faircda"'})
 
 
 def _matches(given: bytes, key: bytes | None) -> bool:

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from recsys.report.plots import Axis
-from service.experiment.report import Interval, Point, Timeline
+from service.experiment.report import Fairness, Interval, Point, Timeline
 from service.experiment.wording import moment
 
 WIDTH, HEIGHT = 480, 210
 LEFT, RIGHT, TOP, BOTTOM = 46, 448, 10, 184
 _TICK_STEPS = (5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 259_200, 604_800)
+_TONES: dict[Fairness, str] = {"fairer": "good", "less_fair": "bad", "unproven": "open"}
 
 Mark = tuple[float, float]
 
@@ -24,23 +25,40 @@ class Range:
     bounds: Mark | None
     line: float
     tone: str
+    shaded: bool
+    """Whether all that lies left of the line is refused."""
 
     @classmethod
-    def of(cls, interval: Interval, line: float) -> "Range | None":
+    def of(
+        cls,
+        interval: Interval,
+        line: float,
+        others: Sequence[Interval] = (),
+        fairness: Fairness | None = None,
+    ) -> "Range | None":
+        """The ruler also covers `others`, so that several arms share a scale.
+
+        A change in exposure takes its tone from `fairness`, since more is not always fairer.
+        """
         if interval.estimate is None:
             return None
-        known = [100 * one for one in (interval.estimate, interval.low, interval.high) if one is not None]
-        pad = max(0.1 * (max(*known, 0) - min(*known, 100 * line)), 1)
-        axis = Axis.covering([min(*known, 100 * line) - pad, max(*known, 0) + pad], 20, WIDTH - 20)
+        known, *rest = ([100 * value for _, value in one if value is not None] for one in (interval, *others))
+        low, high = (pick(0, 100 * line, *known, *chain(*rest)) for pick in (min, max))
+        pad = max(0.1 * (high - low), 1)
+        axis = Axis.covering([max(low - pad, -100), high + pad], 20, WIDTH - 20)
         estimate, *bounds = map(axis.at, known)
+        tone = "good" if interval.above(line) else "bad" if interval.below(line) else "open"
         return cls(
             ticks=[
-                (x, f"+{label}" if x > axis.at(0) else label.replace("-", "−")) for x, label in axis.ticks()
+                (x, f"+{label}" if x > axis.at(0) else label.replace("-", "−"))
+                for x, label in axis.ticks()
+                if x >= axis.at(-100)
             ],
             estimate=estimate,
             bounds=(bounds[0], bounds[1]) if bounds else None,
             line=axis.at(100 * line),
-            tone="good" if interval.above(line) else "bad" if interval.below(line) else "open",
+            tone=_TONES[fairness] if fairness else tone,
+            shaded=fairness is None,
         )
 
 

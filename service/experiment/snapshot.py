@@ -16,6 +16,7 @@ from service.store.contract import Store
 SNAPSHOT, RESULT = "ledger:snapshot", "ledger:result:"
 STALE_AFTER = 30
 """Seconds."""
+CHECK_THE_LEDGER = "Check that the ledger is running."
 
 
 class Retrains(ReportModel):
@@ -51,6 +52,14 @@ def latest_report(plan: Plan, snapshot: Snapshot | None) -> Report:
     return analyse(ExperimentStats(), plan.latest)
 
 
+def stale_warning(as_of: float | None) -> str | None:
+    if as_of is not None and time.time() - as_of <= STALE_AFTER:
+        return None
+    if as_of is None:
+        return f"Nothing has been counted yet. {CHECK_THE_LEDGER}"
+    return f"These figures are {duration(time.time() - as_of)} old. {CHECK_THE_LEDGER}"
+
+
 def read_status(store: Store, name: str | None = None) -> Status | None:
     """The latest experiment, or the one of this name. None if the ledger has no such result."""
     plan, snapshot = read_plan(store), read_snapshot(store)
@@ -64,15 +73,14 @@ def read_status(store: Store, name: str | None = None) -> Status | None:
         if not plan.named(name) or (blob := store.get(RESULT + name)) is None:
             return None
         report = Report.model_validate(unpack(blob))
-    age = time.time() - snapshot.as_of if snapshot else None
+    stale = stale_warning(snapshot.as_of if snapshot else None)
     status = Status(
         **dict(report),
         as_of=snapshot.as_of if snapshot else None,
-        stale=age is None or age > STALE_AFTER,
+        stale=stale is not None,
         rollout=None if plan.running else plan.rollout,
         past=past,
     )
-    if status.stale:
-        found = "Nothing has been counted yet" if age is None else f"These figures are {duration(age)} old"
-        status.warnings.append(f"{found}. Check that the ledger is running.")
+    if stale:
+        status.warnings.append(stale)
     return status

@@ -17,6 +17,7 @@ from service.experiment.snapshot import Retrains, Snapshot, latest_report, read_
 from service.ledger.retrains import read_retrains
 from service.records import SERVED
 from service.store.contract import Store
+from service.suppliers.report import LiveExposure, read_exposure
 
 HELP = {
     "impressions_total": "Items shown.",
@@ -43,6 +44,11 @@ HELP = {
     "verdict": "1 for the current verdict, and 0 for the others.",
     "experiment_running": "1 until the experiment is stopped.",
     "sample_ratio_mismatch": "1 if the arms' shares of users are not those of the design.",
+    "live_minority_exposure": "Minority exposure in the last 7 days, in and outside experiments.",
+    "suppliers_due": "Suppliers whose demand is worth four of the last 7 days' top-10 slots.",
+    "suppliers_served": "The share of the suppliers who are due that got their floor.",
+    "exposure_slipped": "1 if minority exposure in the last two days is well below that of the weeks before.",
+    "floors_slipped": "1 if over a tenth of the suppliers who are due are clearly under their floor.",
     "posted_clicks_total": "Clicks received, without repeats, by whether they had a request id.",
     "matched_clicks_total": "Clicks received that counted for a list.",
     "dropped_lists_total": "Lists that were served and never counted.",
@@ -97,6 +103,8 @@ def ledger_metrics(store: Store, release: Release | None, home: Path | None = No
         if snapshot:
             _add_ledger(samples, snapshot)
             retrains.append(snapshot.retrains)
+        if exposure := read_exposure(store):
+            _add_exposure(samples, exposure)
         samples.add("ledger_backlog_bytes", store.span(SERVED).size)
     _add_retrains(samples, retrains)
     if release:
@@ -159,6 +167,15 @@ def _add_ledger(samples: _Samples, snapshot: Snapshot) -> None:
         _add_counts(samples, outside, [])
     samples.add("ledger_lag_seconds", max(time.time() - snapshot.as_of, 0))
     samples.add("archive_bytes", snapshot.archive_bytes)
+
+
+def _add_exposure(samples: _Samples, exposure: LiveExposure) -> None:
+    for arm, found in exposure.arms.items():
+        samples.add("live_minority_exposure", found.minority_exposure, arm=arm)
+        samples.add("suppliers_due", found.suppliers_due, arm=arm)
+        samples.add("suppliers_served", found.suppliers_served, arm=arm)
+        samples.add("exposure_slipped", found.exposure_slipped, arm=arm)
+        samples.add("floors_slipped", found.floors_slipped, arm=arm)
 
 
 def _add_retrains(samples: _Samples, known: list[Retrains]) -> None:

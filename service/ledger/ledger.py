@@ -27,6 +27,7 @@ from service.ledger.releases import ReleaseFacts
 from service.ledger.retrains import read_retrains
 from service.ledger.settings import LedgerSettings
 from service.ledger.supplier import add_supplier_days
+from service.ledger.supplier_publishing import SupplierPublisher
 from service.ledger.trials import TrialPublisher
 from service.settings import MB
 from service.state.changes import Changes, preserve
@@ -83,7 +84,7 @@ class Ledger:
         count_uncounted(self._index, self._clock.now())
         self._copy = FeedbackCopy(self._home, store, int(settings.fresh_mb * MB))
         self._counter = EventCounter(self._db)
-        self._publisher = Publisher(store, self._counter)
+        self._publisher, self._supplier_publisher = self._publishers()
         self._trials = TrialPublisher(store, self._db)
         self._plan, self._changes = Plan(), Changes()
         self._erased: Changes | None = None
@@ -114,6 +115,7 @@ class Ledger:
             archive_bytes, live = self._db.state.archive_bytes, self._releases.live_arms()
             self._publisher.publish(self._plan, self._as_of, retrains, archive_bytes, live)
             self._trials.publish()
+            self._supplier_publisher.publish(self._plan.rollout, self._changes.edits)
         finally:
             # A Redis that is out of memory refuses the snapshot, and only this makes room for it.
             self._trim()
@@ -128,7 +130,7 @@ class Ledger:
             # Forgetting cannot end while a job reads replaced files, so do not spin on that.
             if not self._index.sweep() or time.monotonic() > deadline:
                 return True
-        return self._tombstone_seen is not None
+        return self._tombstone_seen is not None or self._supplier_publisher.waiting
 
     def start_default(self) -> None:
         """Start or renew the automatic experiment, and freeze the settings of whichever one runs."""
@@ -137,6 +139,10 @@ class Ledger:
     def close(self) -> None:
         self._db.close()
 
+    def _publishers(self) -> tuple[Publisher, SupplierPublisher]:
+        suppliers = SupplierPublisher(self._settings.home, self._store, self._db, self._counter.suppliers)
+        return Publisher(self._store, self._counter), suppliers
+
     def _catch_up_with_store(self) -> None:
         store, state = self._store, self._db.state
         self._home.claim(store)
@@ -144,7 +150,7 @@ class Ledger:
             self._copy.restore()
             self._copy.renew()
             self._counter.changed.update(self._counter.stats)
-            self._publisher, self._epoch = Publisher(store, self._counter), epoch
+            (self._publisher, self._supplier_publisher), self._epoch = self._publishers(), epoch
             self._trials = TrialPublisher(store, self._db)
         preserve(store, self._settings.home)
         self._changes.refresh(store)

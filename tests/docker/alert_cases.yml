@@ -184,3 +184,18 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: 'ALERTS{alertname="HighLatency"}', value: 1}
+
+  - name: one of three arms slips, with no experiment running
+    interval: 1m
+    input_series:
+      - {series: 'faircda_exposure_slipped{arm="baseline"}', values: 0x60}
+      - {series: 'faircda_exposure_slipped{arm="strict"}', values: 0x10 1x50}
+      - {series: 'faircda_floors_slipped{arm="fair_cda"}', values: 0x10 1x5 0x45}
+      - {series: 'faircda_floors_slipped{arm="strict"}', values: 0x10 1x50}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 35m, exp_samples: []}
+      - expr: *firing
+        eval_time: 45m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="ExposureSlipped"}', value: 1}
+          - {labels: 'ALERTS{alertname="FloorsSlipped"}', value: 1}

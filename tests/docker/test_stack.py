@@ -92,7 +92,7 @@ class Stack:
                     "item_id": item["item_id"],
                     "request_id": served["request_id"],
                 }
-                events += [event | {"type": "click"}, event | {"type": "enroll"}]
+                events += [event | {"type": "click"}, event | {"type": "enroll", "value": 10}]
         self.api.post("/feedback", json=events).raise_for_status()
 
     def query(self, expression):

@@ -49,6 +49,8 @@ def test_the_demo_serves_under_traffic_stops_cleanly_and_goes_on_later(tmp_path,
         assert len(demo.client.get(re.search(r"curl (\S+)", demo.output)[1]).json()["items"]) == 10
         eventually(lambda: min(counted(demo, "clicks").values(), default=0) > 0)
         assert "Simulated" in demo.client.get("/dashboard").text
+        suppliers = re.search(r"Suppliers +(\S+)", demo.output)[1]
+        eventually(lambda: "suppliers get at least their floor" in demo.client.get(suppliers).text)
         ends_cleanly(demo, signal.SIGINT)
     (manifest,) = Registry(home).manifests()
     assert manifest.simulated

@@ -1,9 +1,6 @@
-import shutil
 from contextlib import ExitStack
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 
 from benchmarks.serving.processes import RedisServer, Server
 from recsys.release.registry import Registry
@@ -43,19 +40,3 @@ def serve():
     """`serve(home, workers=2, redis_url=…)` starts the real command and returns it when it is ready."""
     with ExitStack() as stack:
         yield lambda home, **settings: stack.enter_context(Server(home, **settings))
-
-
-@pytest.fixture
-def browser(monkeypatch):
-    monkeypatch.setenv("no_proxy", "localhost,127.0.0.1")
-    options = webdriver.ChromeOptions()
-    for argument in (
-        "--headless",
-        "--no-sandbox",
-        "--disable-dev-shm-usage",
-        "--disable-background-networking",
-    ):
-        options.add_argument(argument)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, Service(shutil.which("chromedriver") or "chromedriver")) as browser:
-        yield browser

@@ -123,7 +123,7 @@ def test_fine_tuning_changes_the_backbone(fit, accuracy, faces, tmp_path):
     )
 
 
-def test_saliency_finds_each_corner(fit, faircda, faces, tmp_path):
+def test_saliency_finds_each_corner_and_the_reports_show_it(fit, faircda, faces, tmp_path, browser):
     fit()
     classifier, settings = load_classifier(tmp_path / "model"), RowSettings(images=faces)
     table = read_rows(classifier, faces / "list_attr_celeba.txt", settings)
@@ -132,7 +132,15 @@ def test_saliency_finds_each_corner(fit, faircda, faces, tmp_path):
     assert other[:, :32, :32].mean() > 1.2 * other[:, 32:, 32:].mean()
     page = tmp_path / "audit.html"
     faircda("audit", tmp_path / "model", faces / "list_attr_celeba.txt", "--images", faces, "--out", page)
-    assert page.read_text().count("data:image/png") == 6
+    browser.show(page.as_uri(), 390)
+    assert (
+        browser.execute_script("return [...document.images].map((one) => one.naturalWidth)") == [3 * SIDE] * 6
+    )
+    assert browser.text(".verdict").startswith("On this table, the Δ_EO of decisions is")
+    assert browser.hidden_cells() == []
+    browser.show((tmp_path / "model" / "report.html").as_uri(), 390)
+    assert browser.text(".verdict").startswith("On validation rows, accuracy is")
+    assert (browser.hidden_cells(), browser.get_log("browser")) == ([], [])
 
 
 @pytest.mark.parametrize(
