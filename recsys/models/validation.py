@@ -1,4 +1,4 @@
-"""Scoring candidate settings on held-out events, for the search."""
+"""Scoring on held-out events: candidate settings for the search, and the next event for the report."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -9,7 +9,11 @@ from recsys.arrays import Bools, Floats
 from recsys.data.demand import recent_demand
 from recsys.data.interactions import Interactions
 from recsys.device import choose_device
-from recsys.metrics.next_event import NextEvents
+from recsys.metrics.next_event import REPORT_REQUESTS, NextEvents
+from recsys.release.manifest import NextEventRecall
+from recsys.retrieval.scorer import Scorer
+from recsys.data.dataset import Dataset
+from collections.abc import Mapping
 from recsys.metrics.ranking import TOP, recall_and_ndcg
 from recsys.models.base import ItemFactors, sample_users
 from recsys.models.encoder import Encoder, train_encoder
@@ -26,9 +30,8 @@ from recsys.models.settings import (
 from recsys.progress import log
 from recsys.retrieval.topk import top_k
 
-SEARCHED_ITEMS = 16_384
-MIN_COVERAGE = 2 / 3
-DEMAND_HALF_LIFE = 0.25
+SEARCHED_ITEMS, MIN_COVERAGE, DEMAND_HALF_LIFE = 16_384, 2 / 3, 0.25
+"""See `best_sellers`."""
 
 
 class ValidationScores:
@@ -115,6 +118,27 @@ class NextEventScores:
     def _train(self, config: EncoderConfig) -> Encoder:
         encoder = train_encoder(self._positives, self._linear.items, config, self._settings)[0]
         return self._ensemble.standardise_encoder(encoder)
+
+
+def next_event_recalls(
+    dataset: Dataset,
+    train: Interactions,
+    model: JointModel,
+    arms: Mapping[str, tuple[Scorer, Floats]],
+    seed: int,
+) -> dict[str, dict[str, NextEventRecall]]:
+    """For each arm, given with its popular scores, and each kind of event. Empty for a log without times."""
+    if not (requests := NextEvents.of(dataset, train, REPORT_REQUESTS, seed)):
+        return {}
+    users, everyone = model.users(requests.history, requests.in_visit), np.arange(len(requests))
+    found = {}
+    for name, (scorer, popular) in arms.items():
+        lists, _ = replace(scorer, users=users).lists(
+            requests.history, TOP, dataset.catalogue.on_sale, popular, everyone
+        )
+        kinds = requests.recalls(lists, train.demand == 0)
+        found[name] = {kind: NextEventRecall(recall=recall, events=n) for kind, (recall, n) in kinds.items()}
+    return found
 
 
 def best_sellers(train: Interactions, validation: Interactions) -> Bools | None:
