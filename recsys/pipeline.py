@@ -25,6 +25,7 @@ from recsys.metrics.ranking import TOP
 from recsys.models.backbone import Embeddings, fine_tune, train_backbone
 from recsys.models.settings import BackboneConfig, TrainingSettings
 from recsys.models.tuning import tune
+from recsys.models.validation import next_event_recalls
 from recsys.previous_run import PreviousRun
 from recsys.progress import stage
 from recsys.release.budget import Budget
@@ -118,6 +119,9 @@ def run_pipeline(
     if measured and warm:
         rival = scorer(warm.embeddings(train), train)
         comparisons += compare({BASELINE: measured[BASELINE]}, "the live release", rival, leaked)
+    served = {BASELINE: (baseline, popular_scores(recent_demand(train, half_life)))}
+    served |= {name: (arm.scorer, market.popular) for name, arm in validated.items()}
+    next_event = next_event_recalls(dataset, train, backbone.learnt.model, served, seed)
     extras = backbone.state() | {TRAINED: trained} | _extras(dataset, holdout, measured)
 
     # The arms that ship, from a backbone that has also learnt the held-out events.
@@ -148,7 +152,9 @@ def run_pipeline(
         data=DataSummary.of(dataset),
         settings=ModelSettings(seed=seed, backbone=config.stored(), tuned_at=tuned_at),
         validation=Validation(
-            by_time=split_by_time(train, validation), left_out=len(whole.relevant) - len(holdout.relevant)
+            by_time=split_by_time(train, validation),
+            left_out=len(whole.relevant) - len(holdout.relevant),
+            next_event=next_event,
         ),
         budgets=dict(budgets),
         metrics={name: result.metrics for name, result in measured.items()},

@@ -1,19 +1,17 @@
 """Scoring on held-out events: candidate settings for the search, and the next event for the report."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from recsys.arrays import Bools, Floats
+from recsys.data.dataset import Dataset
 from recsys.data.demand import recent_demand
 from recsys.data.interactions import Interactions
 from recsys.device import choose_device
 from recsys.metrics.next_event import REPORT_REQUESTS, NextEvents
-from recsys.release.manifest import NextEventRecall
-from recsys.retrieval.scorer import Scorer
-from recsys.data.dataset import Dataset
-from collections.abc import Mapping
 from recsys.metrics.ranking import TOP, recall_and_ndcg
 from recsys.models.base import ItemFactors, sample_users
 from recsys.models.encoder import Encoder, train_encoder
@@ -28,6 +26,8 @@ from recsys.models.settings import (
     TrainingSettings,
 )
 from recsys.progress import log
+from recsys.release.manifest import NextEventRecall
+from recsys.retrieval.scorer import Scorer
 from recsys.retrieval.topk import top_k
 
 SEARCHED_ITEMS, MIN_COVERAGE, DEMAND_HALF_LIFE = 16_384, 2 / 3, 0.25
@@ -126,18 +126,18 @@ def next_event_recalls(
     model: JointModel,
     arms: Mapping[str, tuple[Scorer, Floats]],
     seed: int,
-) -> dict[str, dict[str, NextEventRecall]]:
+) -> list[NextEventRecall]:
     """For each arm, given with its popular scores, and each kind of event. Empty for a log without times."""
     if not (requests := NextEvents.of(dataset, train, REPORT_REQUESTS, seed)):
-        return {}
+        return []
     users, everyone = model.users(requests.history, requests.in_visit), np.arange(len(requests))
-    found = {}
+    found = []
     for name, (scorer, popular) in arms.items():
         lists, _ = replace(scorer, users=users).lists(
             requests.history, TOP, dataset.catalogue.on_sale, popular, everyone
         )
-        kinds = requests.recalls(lists, train.demand == 0)
-        found[name] = {kind: NextEventRecall(recall=recall, events=n) for kind, (recall, n) in kinds.items()}
+        for kind, (recall, events) in requests.recalls(lists, train.demand == 0).items():
+            found.append(NextEventRecall(arm=name, kind=kind, recall=recall, events=events))
     return found
 
 

@@ -75,11 +75,24 @@ class ModelSettings(Stored):
     """The number of positives when those settings were searched for."""
 
 
+class NextEventRecall(Stored):
+    """Recall@10 when each held-out event is predicted from all that its user did before it."""
+
+    arm: str
+    kind: str
+    """`all`, `start_of_visit`, `new_users` or `new_items`."""
+    recall: float
+    events: int
+    """How many were sampled."""
+
+
 class Validation(Stored):
     by_time: bool | None = None
     """Whether the held-out events are the newest, and not a random draw. Format 1 does not say."""
     left_out: int = 0
     """Held-out events that the metrics leave out: see `Holdout.typical`."""
+    next_event: list[NextEventRecall] = []
+    """Empty for a log without times."""
 
 
 class Refusal(Stored):

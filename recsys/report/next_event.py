@@ -1,7 +1,7 @@
 """The release report's section on lists that are refreshed after every event."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from recsys.release.manifest import NextEventRecall
 from recsys.report.document import Section, Table
@@ -14,12 +14,12 @@ KINDS = {
 }
 
 
-def next_event_section(arms: Mapping[str, Mapping[str, NextEventRecall]]) -> Section:
-    sampled = next(iter(arms.values()))
+def next_event_section(recalls: Sequence[NextEventRecall]) -> Section:
+    arms = dict.fromkeys(one.arm for one in recalls)
     rows = [
-        [label, *(_with_interval(kinds[kind]) for kinds in arms.values()), f"{sampled[kind].events:,}"]
+        [label, *map(_with_interval, row), f"{row[0].events:,}"]
         for kind, label in KINDS.items()
-        if kind in sampled
+        if (row := [one for one in recalls if one.kind == kind])
     ]
     note = (
         "Here each held-out event is predicted from all that its user did before it, as on a site that "

@@ -10,6 +10,7 @@ from recsys.release.model import BASELINE, Manifest, Release
 from recsys.report.curves import loss_plots
 from recsys.report.document import Bars, Report, Section, Table, figure
 from recsys.report.gains import gains_section
+from recsys.report.next_event import next_event_section
 from recsys.report.verdict import arms_table, banner, limits_table, verdict
 
 
@@ -23,6 +24,8 @@ def release_report(
         sections += [gains_section(release, arm) for arm in manifest.budgets]
     if manifest.metrics:
         sections.append(_arms(manifest, comparisons))
+    if manifest.validation.next_event:
+        sections.append(next_event_section(manifest.validation.next_event))
     sections += [_steps(manifest, arm) for arm in compared if manifest.fairness[arm].steps]
     if compared:
         sections.append(_groups(manifest))

@@ -55,6 +55,7 @@ class ValidatedArm:
     measured: Measured | None
     fitting: Bools
     """For each relevant pair, whether it fitted the calibration."""
+    scorer: Scorer
 
 
 def fitting_half(holdout: Holdout, users: IdMap) -> Bools:
@@ -77,9 +78,8 @@ def validate_arm(
     fit = fit_arm(baseline, market, holdout.where(fitting), budget, seed, previous)
     arm = build_arm(replace(baseline, users=likely_users), market, fit, seed, ships=False)
     exposure = arm.exposure if budget.is_calibrated and fit.steps else None
-    return ValidatedArm(
-        fit, exposure, Measured.of(replace(arm.scorer, users=baseline.users), holdout), fitting
-    )
+    scorer = replace(arm.scorer, users=baseline.users)
+    return ValidatedArm(fit, exposure, Measured.of(scorer, holdout), fitting, scorer)
 
 
 def findings_of(

@@ -13,7 +13,10 @@ from recsys.models.encoder import order_matters
 from recsys.models.settings import BackboneConfig, EncoderConfig, TrainingSettings
 from recsys.models.tuning import tune_encoder
 from recsys.models.validation import NextEventScores
+from recsys.pipeline import run_pipeline
 from recsys.release.fold_in import FoldIn
+from recsys.report import html
+from recsys.report.release import release_report
 from tests.models.logs import dataset_from, edges_from, tastes
 
 SETTINGS = TrainingSettings()
@@ -99,6 +102,14 @@ def test_the_search_keeps_an_encoder_only_where_order_helps(ordered):
     linear = train_backbone(train, LINEAR, SETTINGS).learnt.model.linear
     config = tune_encoder(LINEAR, NextEventScores(train, requests, linear, SETTINGS), train)
     assert config.encoder.share_in_visit >= 0.35 if ordered else config == LINEAR
+
+
+def test_a_run_reports_the_next_event_and_finds_lessons_within_a_visit_but_not_a_newcomers_first():
+    result = run_pipeline(dataset_from(*lessons()), SETTINGS, {}, CONFIG)
+    recalls = {one.kind: one.recall for one in result.release.manifest.validation.next_event}
+    assert recalls["all"] > 0.8
+    assert recalls["start_of_visit"] < 0.35
+    assert f"{recalls['all']:.4f} ±" in html.render(release_report(result.release, [], result.curves))
 
 
 @settings(max_examples=10)
