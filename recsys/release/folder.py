@@ -12,6 +12,7 @@ from recsys.data.catalogue import Catalogue
 from recsys.data.ids import IdMap
 from recsys.errors import ReleaseError, check_format
 from recsys.files import sync
+from recsys.release.cold_start import ContentModel, Treatment
 from recsys.release.fold_in import FoldIn
 from recsys.release.manifest import Manifest, from_format_1
 from recsys.release.model import Arm, History, Release
@@ -26,6 +27,7 @@ EXTRAS = "extras."
 _RELEASE_ARRAYS = {
     "users.vectors": "user_vectors",
     "items.demand": "demand",
+    "items.new_since": "new_since",
     "suppliers.demand": "supplier_demand",
 }
 _CATALOGUE_ARRAYS = {"items.on_sale": "on_sale", "items.group": "group"}
@@ -69,8 +71,9 @@ def arrays_of(release: Release) -> dict[str, Any]:
         "users.": release.users.arrays,
         "items.": release.catalogue.ids.arrays,
         "fold_in.": release.fold_in.arrays(),
+        "content.": release.content.arrays() if release.content else {},
         EXTRAS: release.extras,
-        **{f"arm.{name}.": _stored(arm, _ARM_ARRAYS) for name, arm in release.arms.items()},
+        **{f"arm.{name}.": _arm_arrays(arm) for name, arm in release.arms.items()},
     }
     return arrays | {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
 
@@ -133,9 +136,22 @@ def read(folder: Path, *, extras: bool = False, unverified: tuple[str, ...] = ()
         ),
         fold_in=FoldIn.from_arrays(_part(arrays, "fold_in.")),
         history=History(**_loaded(arrays, _HISTORY_ARRAYS)),
-        arms={name: Arm(**_loaded(_part(arrays, f"arm.{name}."), _ARM_ARRAYS)) for name in document["arms"]},
+        arms={name: _arm(_part(arrays, f"arm.{name}.")) for name in document["arms"]},
         extras=_part(arrays, EXTRAS),
+        content=ContentModel.from_arrays(content) if (content := _part(arrays, "content.")) else None,
         **_loaded(arrays, _RELEASE_ARRAYS),
+    )
+
+
+def _arm_arrays(arm: Arm) -> dict[str, Any]:
+    treatment = arm.treatment.arrays() if arm.treatment else {}
+    return _stored(arm, _ARM_ARRAYS) | {f"treatment.{name}": array for name, array in treatment.items()}
+
+
+def _arm(arrays: Mapping[str, Any]) -> Arm:
+    treatment = _part(arrays, "treatment.")
+    return Arm(
+        **_loaded(arrays, _ARM_ARRAYS), treatment=Treatment.from_arrays(treatment) if treatment else None
     )
 
 

@@ -7,6 +7,7 @@ from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import Dataset
 from recsys.data.ids import IdMap
+from recsys.release.cold_start import ContentModel, Treatment
 from recsys.release.fold_in import FoldIn
 from recsys.release.manifest import BASELINE as BASELINE
 from recsys.release.manifest import FAIR as FAIR
@@ -40,6 +41,8 @@ class Arm:
     """[users, CANDIDATES]: their scores. A user with no positives has the `popular` scores here."""
     supplier_slots: Floats | None = None
     """The top-10 slots that each of the catalogue's `supplier_names` can expect. Format 1 has none."""
+    treatment: Treatment | None = None
+    """For an item that is added later. None in the baseline, and in releases of format 1."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,10 @@ class Release:
     """Each of `supplier_names`' share of the demand that floors are parts of. Format 1 has none."""
     extras: dict[str, Any] = field(default_factory=dict)
     """Arrays that only jobs read: the warm start and the audit's counts. Serving needs none of them."""
+    content: ContentModel | None = None
+    """The baseline's vector for an item that is added later. Without it, that item takes its peers' means."""
+    new_since: Floats | None = None
+    """[items]: the Unix seconds at which a new item went on sale, or 0. It decides the order of trials."""
 
     @property
     def id(self) -> str:

@@ -42,7 +42,9 @@ def new_since(catalogue: Catalogue, demand: Ints, live: Release | None, now: flo
 
 
 def _stored_since(release: Release) -> Floats:
-    return new_since(release.catalogue, release.demand, None, release.manifest.created)
+    if release.new_since is None:
+        return new_since(release.catalogue, release.demand, None, release.manifest.created)
+    return release.new_since
 
 
 class Trials:

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from recsys.release.model import BASELINE, FAIR
 from recsys.retrieval.builder import ListBuilder
 from recsys.retrieval.catalogue import LiveCatalogue
 from recsys.retrieval.request import ListRequest
-from recsys.retrieval.trials import Trials, _in_order
+from recsys.retrieval.trials import Trials, _in_order, new_since
 from tests.service.planted import planted_release
 
 USERS = 400
@@ -86,6 +87,15 @@ def test_among_items_of_one_day_suppliers_take_turns_and_unseen_ones_go_first():
     catalogue = builder_of(RELEASE, edits | {"off": {"hidden": True}}).catalogue
     order = [catalogue.ids[row] for row in _in_order(catalogue)]
     assert order == ["debut4", "debut3", "debut2", "known", "debut1", "debut0", "i101"]
+
+
+def test_a_click_and_a_retrain_do_not_end_a_trial():
+    clicked = planted_release(n_users=USERS, n_items=121)
+    since = new_since(clicked.catalogue, clicked.demand, RELEASE, now := RELEASE.manifest.created + 9)
+    assert {row: since[row] for row in np.flatnonzero(since)} == {101: RELEASE.manifest.created, 120: now}
+    tonight = replace(clicked, new_since=since)
+    np.testing.assert_array_equal(new_since(clicked.catalogue, clicked.demand, tonight, now + 9), since)
+    assert set(items_of(visit(builder_of(tonight), Trials(0.1, 50), 1000))) == {"i101", "i120"}
 
 
 def test_one_user_cannot_use_up_a_trial_and_strangers_take_part():
