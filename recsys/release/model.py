@@ -42,7 +42,7 @@ class Arm:
     supplier_slots: Floats | None = None
     """The top-10 slots that each of the catalogue's `supplier_names` can expect. Format 1 has none."""
     treatment: Treatment | None = None
-    """For an item that is added later. None in the baseline, and in releases of format 1."""
+    """For an item that is added later. In a fair arm without it, that item takes its peers' means."""
 
 
 @dataclass(frozen=True)

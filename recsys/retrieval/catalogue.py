@@ -11,7 +11,7 @@ from recsys.arrays import Floats, Ints
 from recsys.data.catalogue import ADDED, NO_GROUP, UNKNOWN, Attribute, edited_attributes
 from recsys.data.events import UNTIMED
 from recsys.release.cold_start import PeerMeans, Peers
-from recsys.release.model import Release
+from recsys.release.model import BASELINE, Release
 from recsys.retrieval.similar import CoOccurrence
 
 
@@ -35,6 +35,7 @@ class LiveCatalogue:
         self._group_of = dict(pairs) | {"": NO_GROUP}
         self._cards: list[bytes | None] = [None] * self.trained
         self._means: dict[tuple[str, str], PeerMeans] = {}
+        self._vectors: dict[int, Floats] = {}
         self._supplier_codes: Ints | None = None
 
     def apply(self, edits: Mapping[str, Mapping[str, Any]]) -> None:
@@ -43,6 +44,7 @@ class LiveCatalogue:
             row = self.row.get(item_id)
             if row is None:
                 row = self._add(item_id)
+            self._vectors.pop(row, None)
             if row >= self.trained and edit.get(ADDED):
                 self.on_sale[row] = True
             self.title[row] = edit.get("title", self.title[row])
@@ -110,13 +112,26 @@ class LiveCatalogue:
     def added(self, arm: str) -> tuple[Floats, Floats]:
         """Estimates of an arm's vectors and biases for the rows from `trained` on."""
         release, rows = self.release, range(self.trained, len(self.ids))
+        treatment = release.arms[arm].treatment
         if not rows:
             return release.arms[arm].items[:0], release.arms[arm].bias[:0]
-        return self._peer_means(arm, "items", rows), self._peer_means(arm, "bias", rows)
+        source = BASELINE if treatment else arm
+        if (content := release.content) and source == BASELINE:
+            for row in set(rows) - self._vectors.keys():
+                self._vectors[row] = content.vector(self.title[row], self.category[row], self.supplier[row])
+            vectors = np.stack([self._vectors[row] for row in rows])
+        else:
+            vectors = self._peer_means(source, "items", rows)
+        bias = self._peer_means(source, "bias", rows)
+        if treatment is None:
+            return vectors, bias
+        supplier = np.array([self._supplier_places.get(self.supplier[row], -1) for row in rows])
+        return treatment.apply(vectors, bias, supplier, np.array(self.group[self.trained :]))
 
     def placed_by_text(self) -> set[int]:
         """The rows that have an estimated vector and no events, and that fold-in needs a stand-in for."""
-        return set(range(self.trained, len(self.ids)))
+        rows = np.flatnonzero(self.release.demand == 0).tolist() if self.release.content else []
+        return {*rows, *range(self.trained, len(self.ids))}
 
     def _peer_means(self, arm: str, part: str, rows: range) -> Floats:
         if (arm, part) not in self._means:
@@ -127,6 +142,10 @@ class LiveCatalogue:
     @cached_property
     def _peers(self) -> Peers:
         return Peers(self.release.catalogue, self.release.demand)
+
+    @cached_property
+    def _supplier_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.release.catalogue.supplier_names)}
 
     def _named(self, supplier: str, group: int) -> tuple[str, str]:
         return supplier, UNKNOWN if group == NO_GROUP else self.release.catalogue.group_names[group]
