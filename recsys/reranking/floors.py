@@ -96,21 +96,26 @@ class FloorSolver:
 
         `part` scales all floors down, for a budget that cannot afford them whole.
         """
-        size, row = len(self._shares), self.candidates.row
-        multipliers = np.ones(size) if start is None else start
-        for left in range(rounds if part and self._shares.any() else 0, 0, -1):
-            current = self.stretched(heights, multipliers)
-            tenth, eleventh = self.candidates.cutoffs(current)
-            listed = current >= tenth[row]
-            slots = sums_by(self._supplier[listed], self._weight[listed], size)
-            wanted = self._wanted(slots.sum(), part)
-            active = (wanted > 0) & ((slots < wanted) | (multipliers > 1))
-            pair = np.flatnonzero(np.append(active, False)[self._supplier] & (heights > 0))
-            needed = np.where(listed[pair], eleventh[row[pair]], tenth[row[pair]]) / heights[pair]
-            least = self._order_statistics(pair, needed, wanted)
+        multipliers = np.ones(len(self._shares)) if start is None else start
+        for left in range(rounds, 0, -1):
+            least = self.respond(heights, multipliers, part)
             # The last rounds only raise, so that easing one supplier off leaves no other short.
             multipliers = least if left > 2 else np.maximum(least, multipliers)
         return multipliers
+
+    def respond(self, heights: Floats, multipliers: Floats, part: float) -> Floats:
+        """Each supplier's least multiplier, if all the others keep theirs."""
+        if not (part and self._shares.any()):
+            return np.ones(len(multipliers))
+        current, row = self.stretched(heights, multipliers), self.candidates.row
+        tenth, eleventh = self.candidates.cutoffs(current)
+        listed = current >= tenth[row]
+        slots = sums_by(self._supplier[listed], self._weight[listed], len(multipliers))
+        wanted = self._wanted(slots.sum(), part)
+        active = (wanted > 0) & ((slots < wanted) | (multipliers > 1))
+        pair = np.flatnonzero(np.append(active, False)[self._supplier] & (heights > 0))
+        needed = np.where(listed[pair], eleventh[row[pair]], tenth[row[pair]]) / heights[pair]
+        return self._order_statistics(pair, needed, wanted)
 
     def _wanted(self, total: float, part: float) -> Floats:
         """Slots for each supplier. Small floors round down, or a supplier would gain by splitting."""

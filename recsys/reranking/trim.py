@@ -34,6 +34,8 @@ up at most half the room: with --min-parity 0.85 it aims at 0.92 at most."""
 CAP_AIM, TIMED_CAP_AIM = 0.9, 0.65
 """The part of --max-recall-loss that is spent. Less on a split by time, where trends shift between
 periods."""
+AUC_AIM = 0.85
+"""Likewise for the cap on lost AUC, which is measured with little noise."""
 PARITY_SPREAD, LOSS_SPREAD = 0.11, 0.01
 """How far the log of parity, and the share of recall lost, usually are from what the baseline's own scores
 predict. Measured on seven logs. A holdout's own figure counts as far as its error is smaller than this."""
@@ -180,9 +182,16 @@ class Trim:
 
     def _improved(self, params: Floats, multipliers: Floats, objective: "_Objective", reach: float) -> Floats:
         """The best parameters near these, taking lost recall as quadratic and the rest as linear."""
-        sizes, here = usual_sizes(self.n_groups), self.trial(params, multipliers)
+
+        def trial(values: Floats) -> Trial:
+            # The floors push back on whatever lowers a supplier that is held at its floor.
+            return self.trial(
+                values, self._floors.respond(self._calibrated(values)[0], multipliers, self.floor_part)
+            )
+
+        sizes, here = usual_sizes(self.n_groups), trial(params)
         steps = 0.25 * sizes
-        probes = [self.trial(params + step, multipliers) for step in np.diag(steps)]
+        probes = [trial(params + step) for step in np.diag(steps)]
         smooth = np.concatenate(objective.expected(here))
         slopes = np.column_stack([np.concatenate(objective.expected(one)) - smooth for one in probes])
 
@@ -191,7 +200,7 @@ class Trim:
         swaps = np.column_stack(
             [(move := one.heights - here.heights)[tenth] - move[eleventh] for one in probes]
         )
-        behind = objective.expected(self.trial(params - np.diag(steps)[1], multipliers)).recall_loss[0]
+        behind = objective.expected(trial(params - np.diag(steps)[1])).recall_loss[0]
         curvature = swaps.T.astype(float) @ swaps
         curvature *= max(slopes[0, 1] + behind - smooth[0], 0) / 2 / (curvature[1, 1] or 1)
         slopes[0] -= curvature.diagonal()
@@ -282,7 +291,7 @@ class _Objective:
         auc_loss = (self._baseline.evaluation.auc or 0) - measures.auc
         return [
             _excess(loss, self._max_loss) / _OVER_CAP,
-            _excess(auc_loss, 0.7 * MAX_AUC_LOSS) / _OVER_AUC,
+            _excess(auc_loss, AUC_AIM * MAX_AUC_LOSS) / _OVER_AUC,
             _excess(-params[:1], 1 - MIN_HEADS) / _UNDER_MIN_HEADS,
             _excess(np.abs(disparities), self._max_disparity) / _OVER_PARITY,
             _excess(self._min_exposure - measures.exposure, 0) / _UNDER_EXPOSURE,
