@@ -27,7 +27,7 @@ _NULL_WORDS = ("null", "None", "none", "nil", "nan", "NaN", "undefined", "N/A", 
 """How programs print a missing value. Each could also be a name."""
 _LOST_DIGITS = r"^\d([.,]\d+)?[eE]\+\d+$"
 _OBJECT = r"""^(\{\s*(["'}]|\w+\s*[=:]).*|\[\s*(["'{\d].*)?\]|\[object Object\])$"""
-_MANY_ROWS, _SAMPLE, _MOSTLY_NEW = 2_000_000, 50_000, 40_000
+_MANY_ROWS, _SAMPLE, _MOSTLY_NEW = 500_000, 20_000, 14_000
 
 
 class Table:
@@ -168,7 +168,7 @@ def distinct(column: pa.ChunkedArray) -> tuple[Ints, pa.Array]:
         and len(column) > _MANY_ROWS
         and len(column[:_SAMPLE].unique()) > _MOSTLY_NEW
     ):
-        # Among a million ids, Arrow's grouping is a fifth faster than its dictionary encoding.
+        # Among 100,000 ids or more, Arrow's grouping takes a fifth less time than its dictionary encoding.
         codes = np.arange(len(column), dtype=np.int32)
         rows = pa.table({"value": column, "row": codes.copy()}).group_by("value", use_threads=False)
         values, members = (one.combine_chunks() for one in rows.aggregate([("row", "list")]).columns)
