@@ -211,7 +211,9 @@ def _tune_linear(search: Search, positives: Interactions, by_time: bool) -> Back
     search.set({"lightgcn_share": 0.5, "width": ranks[-1] + 2 * width})
     _tune_lightgcn(search, _depths(positives), by_time)
     search.note("Searching for the weight and the width at which the models join")
-    search.climb({"lightgcn_share": (0.2, 0.35, 0.5, 0.65, 0.8, 0.9), "filter.rank": ranks} | cheap)
+    # On the newest events, LightGCN can trail the filter by much more than on a random tenth.
+    shares = ((0.05, 0.1) if by_time else ()) + (0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+    search.climb({"lightgcn_share": shares, "filter.rank": ranks} | cheap)
     _choose_width(search, _widths(positives))
     _report(search)
     return search.best
