@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from recsys.errors import InputError
-from recsys.settings import HomeSettings, Positional, Secret, Settings
+from recsys.settings import FileOnly, HomeSettings, Positional, Secret, Settings
 
 S = TypeVar("S", bound=Settings)
 
@@ -51,7 +51,11 @@ def read_options(
 
 
 def _parser(model: type[Settings], command: str) -> argparse.ArgumentParser:
-    fields = {name: field for name, field in model.model_fields.items() if Secret not in field.metadata}
+    fields = {
+        name: field
+        for name, field in model.model_fields.items()
+        if Secret not in field.metadata and FileOnly not in field.metadata
+    }
     needed = {
         name: field for name, field in fields.items() if field.is_required() or Positional in field.metadata
     }

@@ -10,23 +10,16 @@ from pydantic import Field
 from recsys.data.settings import ReadSettings
 from recsys.errors import InputError
 from recsys.models.settings import TrainingSettings
-from recsys.release.budget import Budget
+from recsys.release.variants import ArmSettings
 from recsys.settings import KEEP
 
 if TYPE_CHECKING:
     from recsys.data.catalogue import Catalogue
 
 
-class RunOptions(Budget, TrainingSettings, ReadSettings):
-    baseline_only: bool = Field(default=False, description="train no fair arm; needs no items file")
+class RunOptions(ArmSettings, TrainingSettings, ReadSettings):
     force: bool = Field(default=False, description="publish a release that fails the gate")
     keep: int = Field(default=KEEP, ge=2, description="how many releases to keep")
-
-    def budgets(self) -> dict[str, Budget]:
-        """For each arm but the baseline."""
-        if self.baseline_only:
-            return {}
-        return {"fair_cda": Budget(**self.model_dump(include=set(Budget.model_fields)))}
 
     def require_items(self, given: bool) -> None:
         if not (given or self.items_query or self.baseline_only):

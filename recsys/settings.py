@@ -27,6 +27,10 @@ class Secret:
     """`Annotated[T, Secret]`: no flag, because command lines are visible to other users of a host."""
 
 
+class FileOnly:
+    """`Annotated[T, FileOnly]`: a table of faircda.toml, which no flag or variable can hold."""
+
+
 def _split(value: object) -> object:
     parts = value if isinstance(value, list) else [value]
     return [

@@ -16,9 +16,12 @@ import pytest
 from benchmarks.serving.processes import Server, eventually
 from recsys.release import folder
 from recsys.release.registry import Registry
+from service.experiment.control import read_plan
 from service.experiment.freezing import follow
-from service.experiment.plan import Experiment, Plan
+from service.experiment.plan import PLAN, Experiment, Plan
 from service.ledger.home import LedgerHome
+from service.settings import StoreSettings
+from service.store.opening import open_store
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -67,6 +70,22 @@ def test_a_night_continues_from_a_stored_home(stored, faircda, caplog):
     assert release.users.index(expected["forgotten"]) is None
     assert not release.catalogue.on_sale[release.catalogue.ids.index(expected["hidden"])]
     assert release.catalogue.on_sale[release.catalogue.ids.index("added")]
+
+
+@pytest.mark.parametrize("stored", ["home-1-retrained"], indirect=True)
+def test_after_an_upgrade_the_automatic_experiment_gives_way_to_one_with_floors(stored, faircda):
+    home, _ = stored
+    items, log = sorted((home.parent / "simulated").glob("*.csv"))
+    assert Registry(home).live().manifest.budgets["fair_cda"].min_supplier_share == 0
+    # Back to the time when `default` was running, as format 1 stored it.
+    copy = home / "ledger" / "experiments.json"
+    plan = json.loads(copy.read_text())
+    copy.write_text(json.dumps(plan | {"experiments": [plan["experiments"][0] | {"stopped": None}]}))
+    with open_store(StoreSettings(home=home)) as store:
+        store.put(PLAN, copy.read_bytes())
+        faircda("retrain", "--home", home, "--interactions", log, "--items", items, "--min-parity", 0.8)
+        assert [one.name for one in read_plan(store).experiments] == ["default", "default-2"]
+    assert Registry(home).live().manifest.budgets["fair_cda"].min_supplier_share == 0.5
 
 
 def test_a_stored_release_and_plan_open_whole(stored):

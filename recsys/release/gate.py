@@ -53,11 +53,13 @@ def check(
     freeze: Freeze | None = None,
 ) -> list[Refusal]:
     """Every reason to refuse the release. `recent` are the last good releases, newest first."""
+    # A variant that nobody is given may rank badly, and must not hold back the other arms.
+    judged = {BASELINE, FAIR, *needed_arms}
     return [
         *_losses(release, recent, frozen_groups=freeze is not None),
         *(Refusal(reason=fault, remedy=_RETRAIN) for fault in shipped.faults(release, SIGMAS)),
-        *_lower_recall(comparisons),
-        *_less_fair(release.manifest),
+        *_lower_recall([one for one in comparisons if one.arm in judged]),
+        *_less_fair(release.manifest, judged),
         *missing_arms(release, needed_arms),
         *_unfrozen(release, freeze),
     ]
@@ -230,9 +232,9 @@ def _lower_recall(comparisons: Sequence[Comparison]) -> Iterator[Refusal]:
             yield Refusal(reason=reason, remedy=_RETRAIN)
 
 
-def _less_fair(manifest: Manifest) -> Iterator[Refusal]:
+def _less_fair(manifest: Manifest, arms: Collection[str]) -> Iterator[Refusal]:
     for arm, budget in manifest.budgets.items():
-        if (max_gap := manifest.fairness[arm].max_gap) is None:
+        if arm not in arms or (max_gap := manifest.fairness[arm].max_gap) is None:
             continue
         fair, baseline = manifest.metrics[arm], manifest.metrics[BASELINE]
         # The two figures can pull against each other, so one may give way while it stays within the budget.

@@ -11,16 +11,18 @@ _FIGURES = {"recall": "Recall@10", "delta_eo": "Δ_EO", "parity": "parity"}
 
 def releases_table(registry: Registry) -> Table:
     pointer = registry.require_pointer()
-    rows = []
+    rows, title = [], "baseline → fair_cda"
     for one in reversed(registry.ids()):
         state = ("live, held" if pointer.held else "live") if one == pointer.release else ""
         try:
             manifest = read_manifest(registry.folder(one))
+            if len(manifest.budgets) > 1:
+                title = "baseline → fair_cda → each variant"
             states = [state, "forced" if manifest.overruled else ""]
             rows.append([one, ", ".join(filter(None, states)), *_cells(manifest)])
         except ReleaseError:
             rows.append([one, f"{state} unreadable".strip()])
-    return Table(["release", "state", "positives", *_FIGURES.values(), "budget"], rows, "baseline → fair_cda")
+    return Table(["release", "state", "positives", *_FIGURES.values(), "budget"], rows, title)
 
 
 def _cells(manifest: Manifest) -> list[str]:
