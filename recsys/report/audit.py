@@ -54,8 +54,8 @@ def of_user(release: Release, budgets: Sequence[float], user_id: str, user_index
         return Table(["rank", "as served", f"pushed by {effect.budget:g}"], rows, f"The list in {effect.arm}")
 
     answer = _answer("every item", effects, "this user's list changes by", lambda one: f"{one.replaced:.0%}")
-    parts = [Table(_HEADER, list(map(_row, effects))), _TERMS, *map(lists, _nearest_one(effects))]
-    return answer, Section(f"User {user_id}", parts)
+    moves = Table(_HEADER, list(map(_row, effects)))
+    return answer, Section(f"User {user_id}", [moves, _TERMS, *map(lists, _nearest_one(effects))])
 
 
 def of_item(release: Release, budgets: Sequence[float], item_id: str) -> Finding:

@@ -26,12 +26,14 @@ def supplier_finding(release: Release, name: str) -> tuple[str, Section]:
         recall = release.extras[HITS + arm_name][own].sum() / wanted if wanted else None
         everyone = release.manifest.metrics.get(arm_name, {}).get("recall_per_supplier")
         rows.append([arm_name, f"{exposure:.2%}", f"{demand:.2%}", figure(recall), figure(everyone)])
+    items = f"{own.sum():,} item" + "s" * int(own.sum() > 1)
     exposures = ", ".join(f"{row[1]} in {row[0]}" for row in rows)
     return f"{name} has {demand:.2%} of the demand. Its share of top-10 slots is {exposures}.", Section(
-        f"Supplier {name} ({catalogue.group_name(int(own.argmax()))}, {own.sum():,} items)",
+        f"Supplier {name} ({catalogue.group_name(int(own.argmax()))}, {items})",
         [
             Table(["arm", "exposure", "demand", "recall", "the mean supplier's recall"], rows),
             "Exposure is the share of all users' top-10 slots, and demand the share of all positives. "
+            "The suppliers page differs: it counts live traffic, against the recent demand that floors use. "
             f"Recall is the share of this supplier's {wanted:,} held-out positives that reached a top 10.",
         ],
     )

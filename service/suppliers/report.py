@@ -47,19 +47,19 @@ SortKey = Literal[
 class SupplierQuery(ReportModel):
     model_config = ConfigDict(extra="forbid", defer_build=False)
 
-    days: int = Field(WEEK, ge=1, le=MAX_DAYS)
+    days: int = Field(default=WEEK, ge=1, le=MAX_DAYS)
     """Count this many days (UTC), today included."""
-    arm: str = Field("", max_length=256)
+    arm: str = Field(default="", max_length=256)
     """The arm that `under` and `sort` refer to. Default: the busiest of those with floors."""
-    q: str = Field("", max_length=256)
+    q: str = Field(default="", max_length=256)
     """Only suppliers whose name holds this text, in any case."""
     under: bool = False
     """Only suppliers who are under their floor."""
     sort: SortKey = "shortfall"
     """Names rise and numbers fall. `shortfall` is the slots missing from the floor."""
     reverse: bool = False
-    offset: int = Field(0, ge=0)
-    limit: int | None = Field(None, ge=1)
+    offset: int = Field(default=0, ge=0)
+    limit: int | None = Field(default=None, ge=1)
     """Default: all."""
 
 
