@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from recsys.arrays import Floats
+from recsys.data.catalogue import NO_GROUP, Catalogue
 from recsys.data.dataset import Dataset
 from recsys.data.demand import choose_half_life, recent_demand
 from recsys.data.interactions import Interactions
@@ -23,12 +24,14 @@ from recsys.metrics.holdout import Holdout
 from recsys.metrics.next_event import SEARCH_REQUESTS, NextEvents
 from recsys.metrics.ranking import TOP
 from recsys.models.backbone import Embeddings, fine_tune, train_backbone
+from recsys.models.cold_start import ColdStartTrainer
 from recsys.models.settings import BackboneConfig, TrainingSettings
 from recsys.models.tuning import tune
 from recsys.models.validation import next_event_recalls
 from recsys.previous_run import PreviousRun
 from recsys.progress import stage
 from recsys.release.budget import Budget
+from recsys.release.cold_start import ContentModel, Treatment
 from recsys.release.gate import Comparison
 from recsys.release.manifest import DataSummary, Manifest, ModelSettings, Validation, new_release_id
 from recsys.release.model import (
@@ -43,11 +46,12 @@ from recsys.release.model import (
     History,
     Release,
 )
-from recsys.reranking.arm import build_arm
+from recsys.reranking.arm import FairArm, build_arm
 from recsys.reranking.evaluation import Measured, compare, findings_of, fitting_half, validate_arm
 from recsys.reranking.market import Market
 from recsys.reranking.popular import popular_scores
 from recsys.retrieval.scorer import Scorer
+from recsys.retrieval.trials import new_since
 
 Impressions = Callable[[str, float], Mapping[str, int]]
 """Each supplier's live top-10 impressions in an arm, since a time in Unix seconds."""
@@ -75,9 +79,6 @@ def run_pipeline(
     catalogue, edges, seed = dataset.catalogue, dataset.edges, settings.seed
     previous, half_life = PreviousRun(live, dataset), choose_half_life(edges)
 
-    def scorer(embeddings: Embeddings, known: Interactions) -> Scorer:
-        return Scorer.of(embeddings.users, embeddings.items, catalogue, known.demand, settings.device)
-
     # Split.
     dataset = previous.with_prompted(dataset)
     train, validation = split(dataset, seed)
@@ -86,6 +87,7 @@ def run_pipeline(
 
     # Backbone.
     tuned_at = live.manifest.settings.tuned_at if live and config else int(edges.demand.sum())
+    cold_config = previous.cold_start_config() if config else None
     if config is None:
         with stage("Searched for the model's settings"):
             config = tune(train, validation, settings, NextEvents.of(dataset, train, SEARCH_REQUESTS, seed))
@@ -93,7 +95,18 @@ def run_pipeline(
     warm = previous.warm_start(dataset, leaked)
     with stage("Trained LightGCN"):
         backbone = train_backbone(train, config, settings, warm)
-    baseline, likely_users = scorer(backbone.embeddings, train), backbone.embeddings.likely_users
+
+    # Vectors for new and barely known items.
+    cold_start, likely_users = ColdStartTrainer(catalogue, seed), backbone.embeddings.likely_users
+    cold_config = cold_config or cold_start.tune(
+        likely_users, backbone.embeddings.items, train, holdout.relevant
+    )
+
+    def scorer(embeddings: Embeddings, known: Interactions) -> tuple[Scorer, ContentModel | None]:
+        items, content = cold_start.fill(embeddings.likely_users, embeddings.items, known, cold_config)
+        return Scorer(embeddings.users, items, np.zeros(len(items), np.float32), settings.device), content
+
+    baseline, _ = scorer(backbone.embeddings, train)
 
     # Heads, calibration and floors, for each fair arm.
     market = Market.of(
@@ -117,7 +130,7 @@ def run_pipeline(
             measured, "popularity", Scorer.constant(popular_scores(train.demand), train.n_users)
         )
     if measured and warm:
-        rival = scorer(warm.embeddings(train), train)
+        rival, _ = scorer(warm.embeddings(train), train)
         comparisons += compare({BASELINE: measured[BASELINE]}, "the live release", rival, leaked)
     served = {BASELINE: (baseline, popular_scores(recent_demand(train, half_life)))}
     served |= {name: (arm.scorer, market.popular) for name, arm in validated.items()}
@@ -128,7 +141,8 @@ def run_pipeline(
     with stage("Trained on the held-out and newest events"):
         backbone = fine_tune(backbone, edges, settings)
     embeddings, created = backbone.embeddings, time.time()
-    baseline, market = scorer(embeddings, edges), Market.of(catalogue, edges, dataset.prompted, half_life)
+    baseline, content = scorer(embeddings, edges)
+    market = Market.of(catalogue, edges, dataset.prompted, half_life)
     findings, curves = {}, {"backbone": backbone.curve}
     with stage("Ranked the items for every user"):
         arms = {BASELINE: _arm(baseline, popular_scores(recent_demand(edges, half_life)), embeddings, market)}
@@ -143,6 +157,9 @@ def run_pipeline(
             arms[name] = _arm(
                 replace(fair.scorer, users=embeddings.users), market.popular, embeddings, market
             )
+        # The published method trains every item's vector anew, which cannot be repeated for an added item.
+        if budgets[name].fair_method != "fair-cda-paper":
+            arms[name] = replace(arms[name], treatment=_treatment(fair, catalogue))
         findings[name] = findings_of(arm, measured.get(BASELINE), arms[name], market, since or created)
         curves |= {f"{name}, {step}": curve for step, curve in fair.curves.items()}
 
@@ -150,7 +167,12 @@ def run_pipeline(
         id=new_release_id(created),
         created=created,
         data=DataSummary.of(dataset),
-        settings=ModelSettings(seed=seed, backbone=config.stored(), tuned_at=tuned_at),
+        settings=ModelSettings(
+            seed=seed,
+            backbone=config.stored(),
+            cold_start=cold_config.model_dump() if cold_config else {},
+            tuned_at=tuned_at,
+        ),
         validation=Validation(
             by_time=split_by_time(train, validation),
             left_out=len(whole.relevant) - len(holdout.relevant),
@@ -171,6 +193,8 @@ def run_pipeline(
         history=History.of(dataset),
         arms=arms,
         extras=extras,
+        content=content,
+        new_since=new_since(catalogue, edges.demand, live, created),
     )
     return TrainResult(release, comparisons, curves)
 
@@ -181,6 +205,17 @@ def _extras(dataset: Dataset, holdout: Holdout, measured: Mapping[str, Measured]
     extras = {WANTED: holdout.relevant.demand, HELD_OUT: holdout.relevant.contains(edges.user, edges.item)}
     extras |= {HITS + arm: result.evaluation.item_hits for arm, result in measured.items()}
     return extras if dataset.prompted is None else extras | {PROMPTED: dataset.prompted}
+
+
+def _treatment(fair: FairArm, catalogue: Catalogue) -> Treatment:
+    group_of, names = (
+        dict(zip(catalogue.supplier, catalogue.group.tolist(), strict=True)),
+        catalogue.supplier_names,
+    )
+    unseen = [*range(len(catalogue.group_names)), NO_GROUP]
+    supplier = np.array([*range(len(names)), *[-1] * len(unseen)])
+    scale, shift, offset = fair.for_new_items(supplier, np.array([*map(group_of.get, names), *unseen]))
+    return Treatment(scale, offset, shift[len(names) :])
 
 
 def _arm(scorer: Scorer, popular: Floats, embeddings: Embeddings, market: Market) -> Arm:

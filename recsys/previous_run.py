@@ -8,6 +8,7 @@ from recsys.arrays import Bools, Floats
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
 from recsys.models.backbone import WarmStart
+from recsys.models.cold_start import ColdStartConfig
 from recsys.progress import log
 from recsys.release.budget import Budget
 from recsys.release.model import PROMPTED, TRAINED, Release
@@ -43,6 +44,10 @@ class PreviousRun:
             log.info("Training from scratch: the live release has seen this run's validation events.")
             return None
         return WarmStart.of(self._live, dataset) if self._live else None
+
+    def cold_start_config(self) -> ColdStartConfig | None:
+        stored = self._live.manifest.settings.cold_start if self._live else None
+        return ColdStartConfig(**stored) if stored else None
 
     def calibration(self, arm: str, budget: Budget) -> Floats | None:
         """The arm's last calibration, unless its budget or the groups have changed since."""

@@ -68,11 +68,12 @@ class ContentModel:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
         names = IdMap(arrays["text"], arrays["starts"], arrays["buckets"], arrays["rows"])
-        return cls(names, arrays["table"], float(arrays["power"]), float(arrays["scale"]))
+        return cls(names, arrays["table"], float(arrays["power"][0]), float(arrays["scale"][0]))
 
     def arrays(self) -> dict[str, Any]:
         """The stored format: never rename a key."""
-        return self.names.arrays | {"table": self.table, "power": self.power, "scale": self.scale}
+        numbers = {"power": np.array([self.power]), "scale": np.array([self.scale])}
+        return self.names.arrays | {"table": self.table} | numbers
 
     def vector(self, title: str, category: str, supplier: str) -> Floats:
         found = features(title, category, supplier)

@@ -71,6 +71,8 @@ class ModelSettings(Stored):
     seed: int = 0
     backbone: dict[str, Any] = {}
     """The backbone's settings, in the form that `BackboneConfig` stores."""
+    cold_start: dict[str, Any] = {}
+    """The fields of `ColdStartConfig`. Empty if no item had a title or a category."""
     tuned_at: int = 0
     """The number of positives when those settings were searched for."""
 
