@@ -1,0 +1,1 @@
+"""Timed logs, played as a site would see them."""
