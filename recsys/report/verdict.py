@@ -48,11 +48,8 @@ def _arm_verdict(manifest: Manifest, arm: str) -> tuple[str, Tone]:
         names[option] for option, limit in found.limits.items() if limit.status == found.status
     )
     if found.budget_met is None:
-        unsure = f"to tell for {listed}" if listed else "to tell"
-        return (
-            f"{subject} misses no limit of the budget, with too few held-out events {unsure}. {effect}",
-            "plain",
-        )
+        unsure = f"but too few events are held out to tell for {listed}"
+        return f"{subject} misses no limit of the budget, {unsure}. {effect}", "plain"
     return f"{subject} does not meet the budget{f' for {listed}' * bool(listed)}. {effect}", "warn"
 
 

@@ -20,12 +20,14 @@ from recsys.metrics.ranking import TOP
 from recsys.release.budget import Budget
 from recsys.reranking import paper
 from recsys.reranking.calibration import GroupCalibration, no_trim
-from recsys.reranking.floors import FloorSolver, floor_shares, pivot_of
+from recsys.reranking.floors import FloorSolver, floor_shares, pivot_and_spread
 from recsys.reranking.heads import Erasure, Heads, train_heads
 from recsys.reranking.market import Market, Sample, shares_of
 from recsys.reranking.trim import Trim
 from recsys.retrieval.scorer import Scorer
 
+MIN_USERS = 30
+"""With fewer held-out users, a standard error says too little to act on."""
 TRIM_USERS = 8_000
 """Enough to know parity to about ±0.025. More would only slow the night."""
 VALIDATION_USERS = 4_000
@@ -56,31 +58,27 @@ class FairArm:
     """[groups]: the shares of the slots of the users who are likely to come."""
     curves: dict[str, Curve]
     erasure: Erasure
-    group_scale: Floats
-    """[groups + 1]: the last is for items without a group. Likewise `group_bias`."""
-    group_bias: Floats
-    multipliers: Floats
-    """[suppliers]."""
-    pivot: float
+    of_groups: tuple[Floats, Floats]
+    """The calibration's scale and bias for each group, and then for no group."""
+    of_suppliers: tuple[Floats, Floats]
+    """Likewise the floors', for each supplier."""
 
     def for_new_items(self, supplier: Ints, group: Ints) -> tuple[Floats, Floats, Floats]:
         """(scale, shift, bias): an item with baseline vector v gets the vector scale·(v + shift).
 
         Supplier -1 is none, or one that the catalogue does not have.
         """
-        change, multiplier = self.erasure.of_groups(group), np.append(self.multipliers, 1)[supplier]
-        calibrated = self.group_scale[group] * change[:, -1] + self.group_bias[group]
-        scale, bias = (
-            multiplier * self.group_scale[group],
-            self.pivot + multiplier * (calibrated - self.pivot),
-        )
-        return scale.astype(np.float32), change[:, :-1], bias.astype(np.float32)
+        change = self.erasure.of_groups(group)
+        group_scale, group_bias = (one[group] for one in self.of_groups)
+        floor_scale, floor_bias = (one[supplier] for one in self.of_suppliers)
+        bias = floor_scale * (group_scale * change[:, -1] + group_bias) + floor_bias
+        return floor_scale * group_scale, change[:, :-1], bias
 
 
 def can_compare(holdout: Holdout) -> bool:
-    """Whether at least two groups have held-out positives, and some user has a negative."""
+    """Whether enough users are held out, with positives in two groups or more, and some negative."""
     groups = np.count_nonzero(holdout.catalogue.by_group(holdout.relevant.demand))
-    return int(groups) > 1 and not holdout.pairs.label.all()
+    return len(holdout.users) >= MIN_USERS and int(groups) > 1 and not holdout.pairs.label.all()
 
 
 def fit_arm(
@@ -146,7 +144,7 @@ def build_arm(
         trained = _paper_method(baseline, market, fit.budget, seed).train(fit.strength)
         baseline, curves = paper.fold(trained.network, baseline), trained.curves
     erasure = fit.heads.erasure(baseline, market)
-    pivot, unit = _pivot_and_unit(erasure.apply(baseline), market, sample.users, rng)
+    pivot, unit = pivot_and_spread(erasure.apply(baseline), catalogue, sample.users, rng)
     erasure = erasure.scaled(calibration.heads)
 
     # Calibration.
@@ -168,10 +166,13 @@ def build_arm(
         stretch = stretch if exposure is None else _stretch_to(exposure, exposure_at, stretch)
         multipliers = floors.solve(heights * stretch[group], rounds, multipliers, fit.floor_part)
 
-    factor = stretch[catalogue.group] * np.append(multipliers, 1).astype(np.float32)[catalogue.supplier_index]
+    floor_scale, floor_offset = floors.affine(multipliers)
+    factor = stretch[catalogue.group] * floor_scale[catalogue.supplier_index]
+    scorer = scorer.moved(factor, pivot * (1 - factor) + floor_offset[catalogue.supplier_index])
     scale, offset = (stretch * one for one in calibration.per_group(catalogue, market.demand))
-    scorer, bias = scorer.moved(factor, pivot * (1 - factor)), unit * offset + pivot * (1 - scale)
-    return FairArm(scorer, exposure_at(stretch), curves, erasure, scale, bias, multipliers, pivot)
+    of_groups = scale, unit * offset + pivot * (1 - scale)
+    of_suppliers = floor_scale, floor_offset + pivot * (1 - floor_scale)
+    return FairArm(scorer, exposure_at(stretch), curves, erasure, of_groups, of_suppliers)
 
 
 def _trim(baseline: Scorer, market: Market, holdout: Holdout, fit: ArmFit, rng: np.random.Generator) -> Trim:
@@ -181,21 +182,11 @@ def _trim(baseline: Scorer, market: Market, holdout: Holdout, fit: ArmFit, rng: 
     sample = Sample(users := rng.permutation(users), market.traffic.visits[users])
     erasure = fit.heads.erasure(baseline, market)
     erased = erasure.apply(baseline)
-    pivot, unit = _pivot_and_unit(erased, market, users, rng)
+    pivot, unit = pivot_and_spread(erased, market.catalogue, users, rng)
     shares = floor_shares(market, fit.budget.min_supplier_share, None)
     # A slope reorders a group's items, so a few more than a list's length are kept of each.
     floors = FloorSolver(erased, market, sample, shares, pivot, depth=TOP + 5)
     return Trim(baseline, erasure, floors, holdout, market.demand, pivot, unit)
-
-
-def _pivot_and_unit(
-    scorer: Scorer, market: Market, users: Ints, rng: np.random.Generator
-) -> tuple[float, float]:
-    """The unit of offsets is how far above the pivot the last place of a list usually is."""
-    pivot = pivot_of(scorer, market.catalogue, users, rng)
-    scores = scorer.top(market.known, TOP, market.catalogue.on_sale, users[:500])[1]
-    last = np.where(np.isfinite(scores), scores, np.inf).min(axis=1)
-    return pivot, max(float(np.median(np.nan_to_num(last, posinf=pivot))) - pivot, 1e-6)
 
 
 def _stretch_to(wanted: Floats, exposure_at: Callable[[Floats], Floats], stretch: Floats) -> Floats:

@@ -20,7 +20,7 @@ from recsys.data.catalogue import Catalogue
 
 @dataclass(frozen=True)
 class GroupCalibration:
-    """Offsets and slopes are in units of the distance from the pivot to a list's usual last place."""
+    """Offsets and slopes are in units of the scores' spread, so they hold for the next backbone."""
 
     heads: float
     """The share of the heads' change that is kept."""
@@ -59,4 +59,4 @@ def no_trim(n_groups: int) -> Floats:
 
 def usual_sizes(n_groups: int) -> Floats:
     """For each parameter, a change that real logs often need. Larger ones take stronger evidence."""
-    return np.repeat([0.5, 0.2, 0.2, 0.045], [1, n_groups - 1, n_groups - 1, n_groups])
+    return np.repeat([0.5, 0.2, 0.22, 0.05], [1, n_groups - 1, n_groups - 1, n_groups])

@@ -39,6 +39,7 @@ class Candidates:
         known: Interactions,
         catalogue: Catalogue,
         users: Ints,
+        weights: Floats,
         *,
         depth: int,
         quota: Floats,
@@ -46,8 +47,8 @@ class Candidates:
     ) -> Self:
         """Each user's best `depth` items of each group, and each supplier's pairs that are nearest a top 10.
 
-        `quota` is the number of pairs for each supplier, per user. `users` must be in random order, since
-        the first ones set the bar for the rest.
+        `quota` is each supplier's number of pairs per user, where a pair counts as much as its user's weight,
+        whose mean is 1. `users` must be in random order, since the first ones set the bar for the rest.
         """
         offered = np.flatnonzero(catalogue.on_sale)
         offered = offered[np.argsort(catalogue.group[offered], kind="stable")]
@@ -55,11 +56,14 @@ class Candidates:
         column_of[offered] = np.arange(len(offered))
         bounds = np.flatnonzero(np.diff(catalogue.group[offered], prepend=-2, append=-2))
         items, bias = scorer.items[offered], scorer.bias[offered] - np.float32(pivot)
-        nearest = _NearestPairs(catalogue.supplier_index[offered], quota)
+        nearest = _NearestPairs(catalogue.supplier_index[offered], quota, weights)
         best = []
         size = max(32, BLOCK_SCORES // len(offered))
-        for first in range(0, len(users), size):
-            block = users[first : first + size]
+        # The first blocks are small, since nearly all their pairs are kept until there is a bar.
+        early = [first for first in (0, 32, 64, 128, 256) if first < size]
+        for first, end in pairwise([*early, *range(size, len(users) + size, size)]):
+            if not len(block := users[first:end]):
+                break
             heights = scorer.users[block] @ items.T
             heights += bias
             owner, edge = gather_rows(known.starts, block)
@@ -87,12 +91,12 @@ class Candidates:
 
     def at_cutoffs(self, scores: Floats) -> tuple[Ints, Ints]:
         """Where the 10th and the 11th best pair are, for each user who has both."""
-        order, ends = np.argsort(sort_keys(self.row, scores)), self._starts[1:][np.diff(self._starts) > TOP]
+        order, ends = np.argsort(_sort_keys(self.row, scores)), self._starts[1:][np.diff(self._starts) > TOP]
         return order[ends - TOP], order[ends - TOP - 1]
 
     def cutoffs(self, scores: Floats) -> tuple[Floats, Floats]:
         """Each user's 10th and 11th best score, given one for each pair. -inf if the user has fewer."""
-        ordered = np.append(_float_of(np.sort(sort_keys(self.row, scores))), np.float32(-np.inf))
+        ordered = np.append(_float_of(np.sort(_sort_keys(self.row, scores))), np.float32(-np.inf))
         tenth, eleventh = (
             ordered[np.where(np.diff(self._starts) >= place, self._starts[1:] - place, -1)]
             for place in (TOP, TOP + 1)
@@ -114,9 +118,9 @@ def _best_of_each_group(heights: Floats, bounds: Ints, depth: int) -> tuple[Bool
 class _NearestPairs:
     """For each supplier, the pairs so far with the highest score relative to their user's last place."""
 
-    def __init__(self, supplier: Ints, quota: Floats) -> None:
-        self._supplier, self._quota = supplier, np.append(quota, 0)
-        self._bar = np.where(self._quota > 0, 0, np.inf).astype(np.float32)
+    def __init__(self, supplier: Ints, quota: Floats, weights: Floats) -> None:
+        self._supplier, self._quota, self._weights = supplier, np.append(quota, 0), weights
+        self._bar = np.where(self._quota > 0, -np.inf, np.inf).astype(np.float32)
         self._parts = [(np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32))]
         self._users = self._pruned_at = 0
 
@@ -138,19 +142,28 @@ class _NearestPairs:
 
     def _prune(self) -> None:
         cell, height, closeness = (np.concatenate(parts) for parts in zip(*self._parts, strict=True))
-        supplier = self._supplier[cell % len(self._supplier)]
-        ordered = _float_of(np.sort(sort_keys(supplier, closeness)))
-        starts, room = (
-            row_starts(supplier, len(self._bar)),
-            (self._quota * self._users).astype(int) + SPARE_PAIRS,
-        )
-        full = np.diff(starts) > room
-        self._bar[full] = ordered[(starts[1:] - room)[full]]
+        row, column = np.divmod(cell, len(self._supplier))
+        supplier, room = self._supplier[column], self._quota * self._users + SPARE_PAIRS
+        last, beyond = order_statistics(supplier, -closeness, self._weights[row], room)
+        self._bar = np.where(np.isnan(beyond), self._bar, -last).astype(np.float32)
         kept = closeness >= self._bar[supplier]
         self._parts, self._pruned_at = [(cell[kept], height[kept], closeness[kept])], self._users
 
 
-def sort_keys(major: Ints, values: Floats) -> Ints:
+def order_statistics(label: Ints, values: Floats, weights: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+    """For each label, the value at which its least values weigh `wanted`, and the next one.
+
+    The first is the label's largest if all weigh less. Either is NaN where there is no such value.
+    """
+    order = np.argsort(_sort_keys(label, values))
+    starts, total = row_starts(label, len(wanted)), np.append(0, weights[order].cumsum())
+    first, last = starts[:-1], starts[1:] - 1
+    place = np.clip(total.searchsorted(total[first] + wanted - 1e-6) - 1, first, last)
+    ordered = np.append(values[order], np.nan)
+    return ordered[np.where(first <= last, place, -1)], ordered[np.where(place < last, place + 1, -1)]
+
+
+def _sort_keys(major: Ints, values: Floats) -> Ints:
     """Integers that sort by `major`, then by the float32 value. Ten times as fast as a lexsort."""
     bits = values.view(np.int32)
     keys: Ints = major.astype(np.int64) << 32 | (bits ^ (bits >> 31 | np.int32(-(2**31)))).view(np.uint32)

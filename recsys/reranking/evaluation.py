@@ -20,14 +20,12 @@ from recsys.release.budget import Budget
 from recsys.release.findings import Findings, Limit
 from recsys.release.gate import Comparison
 from recsys.release.model import Arm
-from recsys.reranking.arm import ArmFit, build_arm, can_compare, fit_arm
+from recsys.reranking.arm import MIN_USERS, ArmFit, build_arm, can_compare, fit_arm
 from recsys.reranking.calibration import GroupCalibration
 from recsys.reranking.limits import held_out_limits
 from recsys.reranking.market import Market
 from recsys.retrieval.scorer import Scorer
 
-MIN_COMPARED_USERS = 30
-"""With fewer, a standard error says too little for the gate to act on."""
 MIN_SERVED = 0.95
 """The floors count as met if this share of suppliers has theirs. A few small ones have items that nobody
 wants."""
@@ -94,13 +92,15 @@ def findings_of(
         floors_since=floors_since,
         steps={step: step_metrics(evaluation, budget) for step, evaluation in fit.steps.items()},
     )
-    if baseline is None or arm.measured is None or not can_compare(baseline.evaluation.holdout):
+    if (
+        baseline is None
+        or arm.measured is None
+        or not can_compare(baseline.evaluation.holdout.where(~arm.fitting))
+    ):
         return found
     max_gap = budget.gap_allowed(baseline.evaluation.cells.gap(budget.criterion) or 0)
     after, before = (one.evaluation.where(~arm.fitting) for one in (arm.measured, baseline))
-    judged = len(after.holdout.users)
-    limits = held_out_limits(after, before, budget, max_gap) if judged >= MIN_COMPARED_USERS else {}
-    statuses = {limit.status for limit in limits.values()} or {"too few to tell"}
+    limits = held_out_limits(after, before, budget, max_gap)
     share, slots = budget.min_supplier_share, shipped.supplier_slots
     if (
         share
@@ -108,12 +108,12 @@ def findings_of(
         and (served := suppliers_served(slots, market.supplier_demand, share)) is not None
     ):
         limits["min_supplier_share"] = Limit(value=served, bound=MIN_SERVED, at_least=True)
-        statuses.add(limits["min_supplier_share"].status)
+    statuses = {limit.status for limit in limits.values()}
     return found.model_copy(
         update={
             "budget_met": False if "missed" in statuses else statuses == {"met"} or None,
             "limits": limits,
-            "judged_users": judged,
+            "judged_users": len(after.holdout.users),
             "max_gap": max_gap,
             "max_delta_eo": max_gap if budget.criterion == "eo" else None,
         }
@@ -137,7 +137,7 @@ def compare(
     holdout = next(iter(arms.values())).evaluation.holdout
     counted = np.ones(len(holdout.relevant), bool) if seen is None else ~seen
     pairs = np.bincount(holdout.row, counted)
-    if np.count_nonzero(pairs) < MIN_COMPARED_USERS:
+    if np.count_nonzero(pairs) < MIN_USERS:
         return []
 
     def recalls(evaluation: Evaluation) -> Floats:

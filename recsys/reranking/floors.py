@@ -11,11 +11,11 @@ is read.
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints, row_starts, sums_by
+from recsys.arrays import Floats, Ints, sums_by
 from recsys.data.catalogue import Catalogue
 from recsys.metrics.evaluation import MIN_DUE_SLOTS
 from recsys.metrics.ranking import TOP
-from recsys.reranking.candidates import Candidates, sort_keys
+from recsys.reranking.candidates import Candidates, order_statistics
 from recsys.reranking.market import Market, Sample
 from recsys.retrieval.scorer import Scorer
 
@@ -26,8 +26,11 @@ SAMPLING_MARGIN = 2.0
 PIVOT_QUANTILE = 0.65
 """Of the scores of random pairs. Most positives are above it and most negatives below, so a stretch about it
 changes Δ_EO least. A higher pivot leaves some suppliers with no score to multiply."""
-MAX_MULTIPLIER = 6.0
-"""A supplier that needs more has no user who wants its items, and stays under its floor."""
+MIN_REACH = 0.2
+"""A supplier whose best scores are less than this share of the way from the pivot to a list's last place gets
+a lower pivot of its own. Otherwise no multiplier would bring it into a list."""
+MAX_MULTIPLIER = 12.0
+"""A guard: with `MIN_REACH`, 5 is enough unless nearly every user already has the supplier's items."""
 REPAYMENT = 3.0
 """What the last week's traffic left unpaid is added this many times, which repays it in two or three days."""
 MAX_RAISE = 1.7
@@ -50,11 +53,17 @@ def floor_shares(market: Market, share: float, shown: Floats | None) -> Floats:
     return shares
 
 
-def pivot_of(scorer: Scorer, catalogue: Catalogue, users: Ints, rng: np.random.Generator) -> float:
-    """In a small catalogue the pivot is lower, so that it stays under the lists' last place."""
+def pivot_and_spread(
+    scorer: Scorer, catalogue: Catalogue, users: Ints, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The pivot, and the range of the middle 80% of scores, from random pairs.
+
+    In a small catalogue the pivot is lower, so that it stays under the lists' last place.
+    """
     offered = np.flatnonzero(catalogue.on_sale)
     scores = scorer.scores(rng.choice(users, 20_000), rng.choice(offered, 20_000))
-    return float(np.quantile(scores, np.clip(1 - 4 * TOP / len(offered), 0, PIVOT_QUANTILE)))
+    low, pivot, high = np.quantile(scores, [0.1, np.clip(1 - 4 * TOP / len(offered), 0, PIVOT_QUANTILE), 0.9])
+    return float(pivot), float(high - low)
 
 
 class FloorSolver:
@@ -74,16 +83,36 @@ class FloorSolver:
         # Twice the slots wanted, since other suppliers take some of the same users' places.
         quota = 2 * MARGIN * TOP * shares
         self.candidates = candidates = Candidates.of(
-            scorer, market.known, catalogue, sample.users, depth=depth, quota=quota, pivot=pivot
+            scorer,
+            market.known,
+            catalogue,
+            sample.users,
+            weights / weights.mean(),
+            depth=depth,
+            quota=quota,
+            pivot=pivot,
         )
         self._shares, self._demand, self._sampled = shares, market.supplier_demand, sample.coverage
         self._supplier, self._n_items = catalogue.supplier_index[candidates.item], len(catalogue)
         # In these units a slot's weight is about 1, as is the step by which a supplier's slots can grow.
         self._weight = (weights * weights.sum() / (weights @ weights))[candidates.row]
+        last_place = candidates.cutoffs(candidates.height)[0]
+        usual = np.median(last_place[last_place > 0]) if (last_place > 0).any() else 0
+        count, total = (
+            sums_by(self._supplier, one, len(shares)) for one in (self._weight > 0, candidates.height)
+        )
+        self._depth = np.maximum(MIN_REACH * usual - total / np.maximum(count, 1), 0).astype(np.float32)
+        """How far each supplier's own pivot is below the common one."""
+
+    def affine(self, multipliers: Floats) -> tuple[Floats, Floats]:
+        """A height h becomes scale·h + offset. Both are for each supplier, and then for items without one."""
+        scale, offset = np.append(multipliers, 1), np.append((multipliers - 1) * self._depth, 0)
+        return scale.astype(np.float32), offset.astype(np.float32)
 
     def stretched(self, heights: Floats, multipliers: Floats) -> Floats:
         """`heights` are the candidates' scores less the pivot."""
-        return heights * np.append(multipliers, 1).astype(np.float32)[self._supplier]
+        scale, offset = self.affine(multipliers)
+        return heights * scale[self._supplier] + offset[self._supplier]
 
     def slots(self, heights: Floats, multipliers: Floats) -> Floats:
         """[items]: the weight of the lists that hold each."""
@@ -113,9 +142,14 @@ class FloorSolver:
         slots = sums_by(self._supplier[listed], self._weight[listed], len(multipliers))
         wanted = self._wanted(slots.sum(), part)
         active = (wanted > 0) & ((slots < wanted) | (multipliers > 1))
-        pair = np.flatnonzero(np.append(active, False)[self._supplier] & (heights > 0))
-        needed = np.where(listed[pair], eleventh[row[pair]], tenth[row[pair]]) / heights[pair]
-        return self._order_statistics(pair, needed, wanted)
+        pair = np.flatnonzero(np.append(active, False)[self._supplier])
+        depth = self._depth[self._supplier[pair]]
+        to_pass = np.where(listed[pair], eleventh[row[pair]], tenth[row[pair]])
+        needed = (to_pass + depth) / np.maximum(heights[pair] + depth, np.float32(1e-9))
+        at, beyond = order_statistics(self._supplier[pair], needed, self._weight[pair], wanted)
+        # Halfway to the next pair, and a little more, so that rounding cannot drop the last slot.
+        least: Floats = np.nan_to_num(1.0001 * (at + np.fmax(at, beyond)) / 2, nan=1).clip(1, MAX_MULTIPLIER)
+        return least
 
     def _wanted(self, total: float, part: float) -> Floats:
         """Slots for each supplier. Small floors round down, or a supplier would gain by splitting."""
@@ -126,17 +160,3 @@ class FloorSolver:
         least = np.where(promised & (due >= 1), np.ceil(1.02 * floor), 0)
         wanted: Floats = np.maximum(np.floor(aim + 0.5 * promised), least)
         return wanted
-
-    def _order_statistics(self, pair: Ints, needed: Floats, wanted: Floats) -> Floats:
-        """For each supplier, the multiplier at which the weight of its listed pairs reaches `wanted`."""
-        order = np.argsort(sort_keys(self._supplier[pair], needed))
-        pair, needed = pair[order], np.maximum(needed[order], 0)
-        starts = row_starts(self._supplier[pair], len(wanted))
-        total = np.concatenate([[0], self._weight[pair].cumsum()])
-        some = np.diff(starts) > 0
-        first, last = starts[:-1][some], starts[1:][some] - 1
-        place = np.clip(total.searchsorted(total[first] + wanted[some] - 1e-6) - 1, first, last)
-        multipliers = np.ones(len(wanted))
-        # Halfway to the next pair, and a little more, so that rounding cannot drop the last slot.
-        multipliers[some] = 1.0001 * (needed[place] + needed[np.minimum(place + 1, last)]) / 2
-        return multipliers.clip(1, MAX_MULTIPLIER)

@@ -53,7 +53,7 @@ _OVER_CAP, _OVER_AUC, _UNDER_MIN_HEADS = 0.0004, 0.0003, 0.01
 _OVER_PARITY, _UNDER_EXPOSURE = 0.02, 0.004
 _OVER_GAP = 0.008
 # Within the limits, these amounts are equally bad.
-_RECALL_LOSS, _DISPARITY, _GAP = 0.01, 0.08, 0.03
+_RECALL_LOSS, _DISPARITY, _GAP = 0.01, 0.12, 0.03
 
 
 class Measures(NamedTuple):
@@ -148,7 +148,9 @@ class Trim:
         heights = self._floors.stretched(heights, multipliers)
         listed = (heights >= candidates.cutoffs(heights)[0][candidates.row]) & self._counted
         items = candidates.item[listed]
-        scores = pair_heights * np.append(multipliers, 1)[catalogue.supplier_index[holdout.pairs.item]]
+        scale, offset = self._floors.affine(multipliers)
+        supplier = catalogue.supplier_index[holdout.pairs.item]
+        scores = pair_heights * scale[supplier] + offset[supplier]
         found = listed[self._place] & (self._place >= 0)
         evaluation = Evaluation(holdout, found, np.bincount(items, minlength=len(catalogue)), scores)
         group = catalogue.group[items] % (self.n_groups + 1)
@@ -260,7 +262,10 @@ class _Objective:
             before.cells.gap_error(budget.criterion) or 0,
         )
         allowed = budget.gap_allowed(gap)
-        self._max_gap = allowed - min(NOISE_MARGIN * self._gap_error, allowed / 2)
+        # Noise alone makes a gap of about one standard error, which is not worth chasing.
+        self._max_gap = max(
+            allowed - min(NOISE_MARGIN * self._gap_error, allowed / 2), min(self._gap_error, allowed)
+        )
         # A limit that the baseline already meets is not given up for parity.
         self._gap_tolerance = math.hypot(_OVER_GAP / (4 if gap <= allowed else 1), self._gap_error)
         floor = budget.min_exposure

@@ -32,8 +32,8 @@ def test_the_ranking_frontier_shows_each_step_and_the_offset(faircda, trained_co
         for words in map(str.split, printed.splitlines())
         if len(words) > 5
     }
-    assert float(parity["baseline"]) + 0.1 < float(parity["erasure, augmentation, adjustment"])
-    assert float(parity["baseline"]) + 0.1 < float(parity["group offset, 1 of equalising"])
-    assert {"erasure", "adjustment alone", "erm, strength 0"} < set(parity)
+    assert float(parity["baseline"]) + 0.1 < float(parity["heads, floors, calibration"])
+    assert float(parity["baseline"]) + 0.1 < float(parity["group offset, 2 times the mean lean"])
+    assert {"heads", "heads, floors", "erm, strength 0"} < set(parity)
     assert "group offset" in (trained_copy / "frontier.html").read_text(encoding="utf-8")
     assert "ranking has only ids" in faircda(*arguments, "--methods", "fair-mixup", code=2)

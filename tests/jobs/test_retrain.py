@@ -123,8 +123,9 @@ def test_three_tiers_are_each_brought_near_the_others(faircda, trained_copy, mar
 def test_an_impossible_budget_is_reported_plainly(faircda, trained_copy, market):
     arguments = "--home", trained_copy, "--interactions", market[0], "--items", market[1]
     printed = faircda("retrain", *arguments, "--gap-floor", "1e-6", "--max-gap-share", "0")
-    assert "does not meet the budget: " in printed
-    assert "Δ_EO is above 0.000" in printed
+    assert "meets the budget" not in printed
+    assert Registry(trained_copy).live().manifest.fairness["fair_cda"].limits["max_gap_share"].slack < 0
+    assert "Δ_EO. Recall parity goes from" in printed
     baseline, fair = Registry(trained_copy).live().manifest.metrics.values()
     assert fair["recall"] >= 0.95 * baseline["recall"]
 

@@ -3,27 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from recsys.data.catalogue import Catalogue
-from recsys.data.ids import IdMap
-from recsys.data.interactions import Interactions
-from recsys.metrics.evaluation import Evaluation
+from recsys.metrics.evaluation import Evaluation, gini, suppliers_served
 from recsys.metrics.holdout import Holdout
 from recsys.metrics.summary import arm_metrics
-
-
-def catalogue_of(suppliers, groups):
-    n = len(suppliers)
-    names = ["majority", "minority"]
-    return Catalogue(
-        IdMap.of(map(str, range(n))), suppliers, [""] * n, [""] * n, np.ones(n, bool), np.array(groups), names
-    )
-
-
-def edges_of(rows, n_items):
-    user, item = np.array([(user, item) for user, items in enumerate(rows) for item in sorted(items)], int).T
-    return Interactions(
-        len(rows), n_items, user, item, np.ones(len(user), np.float32), np.ones(len(user), bool)
-    )
+from tests.builders import catalogue_of, edges_of
 
 
 def measured(held_out, lists):
@@ -75,3 +58,34 @@ def test_the_error_of_parity_matches_its_spread_when_users_differ():
         return Evaluation(holdout, rng.random(len(chance)) < chance, np.zeros(7, int), np.zeros(0))
 
     assert drawn().parity_error == pytest.approx(np.std([drawn().parity for _ in range(300)]), rel=0.15)
+
+
+def test_suppliers_served_and_gini_match_worked_values():
+    # Of 100 slots they are due 60, 30, 7 and 3. The last is too small to count, and the third is short.
+    assert suppliers_served(np.array([82, 15, 3, 0]), np.array([60, 30, 7, 3])) == pytest.approx(2 / 3)
+    assert (gini(np.ones(5)), gini(np.array([0, 0, 0, 8]))) == (0, 0.75)
+
+
+def test_a_typical_holdout_leaves_out_new_items_universal_ones_surges_and_bots():
+    rng, n_items = np.random.default_rng(0), 203
+    new, universal, surging = 200, 201, 202
+    picks = [rng.choice(200, 11, replace=False).tolist() for _ in range(1000)]
+    known = [
+        own[:10] + [universal] * (user >= 100) + [surging] * (user > 989) for user, own in enumerate(picks)
+    ]
+    held = [
+        own[10:] + [new, surging] * (user < 500) + [universal] * (user < 100)
+        for user, own in enumerate(picks)
+    ]
+    held[999] = sorted(set(range(200)) - set(known[999]))
+    catalogue = catalogue_of(["s"] * n_items, [0] * n_items)
+    whole = Holdout.of(catalogue, edges_of(known, n_items), edges_of(held, n_items), 0)
+    typical = whole.typical()
+    demand = typical.relevant.demand
+    assert (demand[new], demand[universal]) == (0, 0)
+    assert demand[surging] < 20
+    assert (typical.relevant.user == 999).sum() < 12
+    assert demand[:200].sum() > 980
+    # Each positive keeps its own negative.
+    negatives = ~typical.pairs.label
+    assert (typical.pairs.user[negatives] == typical.relevant.user[typical.pairs.source[negatives]]).all()
