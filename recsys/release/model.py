@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
+
 from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import Dataset
 from recsys.data.ids import IdMap
+from recsys.metrics.ranking import TOP
 from recsys.release.cold_start import ContentModel, Treatment
 from recsys.release.fold_in import FoldIn
 from recsys.release.manifest import BASELINE as BASELINE
@@ -14,6 +17,7 @@ from recsys.release.manifest import FAIR as FAIR
 from recsys.release.manifest import Manifest as Manifest
 
 CANDIDATES = 64
+_SAMPLED_USERS = 200_000
 
 TRAINED = "trained"
 """The extra that marks the history's edges that were not held out."""
@@ -93,3 +97,18 @@ class Release:
     @property
     def id(self) -> str:
         return self.manifest.id
+
+    def demand_by_supplier(self) -> Floats:
+        """`supplier_demand`, or for format 1 the shares of all positives on items that are on sale."""
+        if self.supplier_demand is not None:
+            return self.supplier_demand
+        demand = self.catalogue.by_supplier(self.demand * self.catalogue.on_sale)
+        return demand / (demand.sum() or 1)
+
+    def slots_by_supplier(self, arm: str) -> Floats:
+        """Shares of the arm's `supplier_slots`, or for format 1 of the top 10 of a sample of its users."""
+        if (slots := self.arms[arm].supplier_slots) is None:
+            lists = self.arms[arm].top_items
+            top = lists[:: len(lists) // _SAMPLED_USERS + 1, :TOP]
+            slots = self.catalogue.by_supplier(np.bincount(top[top >= 0], minlength=len(self.catalogue)))
+        return slots / (slots.sum() or 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate, chain
 
 from recsys.report.plots import Axis
-from service.experiment.report import Fairness, Interval, Point, Timeline
+from service.experiment.report import Fairness, Interval, Timeline, TimelinePoint
 from service.experiment.wording import moment
 
 WIDTH, HEIGHT = 480, 210
@@ -77,23 +77,25 @@ class Chart:
     traces: list[Trace]
 
 
-def ctr_so_far(points: Sequence[Point]) -> list[float | None]:
+def ctr_so_far(points: Sequence[TimelinePoint]) -> list[float | None]:
     clicks, shown = accumulate(one.clicks for one in points), accumulate(one.impressions for one in points)
     return [top / bottom if bottom else None for top, bottom in zip(clicks, shown, strict=True)]
 
 
-def _settled(points: Sequence[Point]) -> Sequence[Point]:
+def _settled(points: Sequence[TimelinePoint]) -> Sequence[TimelinePoint]:
     """Without a last step that has barely begun, whose noise would set the scale."""
     begun = len(points) > 2 and points[-1].impressions < points[-2].impressions / 4
     return points[:-1] if begun else points
 
 
 def chart(
-    timeline: Timeline, figure: str, smooth: Callable[[Sequence[Point]], list[float | None]] | None = None
+    timeline: Timeline,
+    figure: str,
+    smooth: Callable[[Sequence[TimelinePoint]], list[float | None]] | None = None,
 ) -> Chart | None:
     """A dot for the figure in each step, and a line through the dots or else through `smooth`."""
 
-    def defined(points: Sequence[Point], values: Sequence[float | None]) -> list[tuple[int, float]]:
+    def defined(points: Sequence[TimelinePoint], values: Sequence[float | None]) -> list[tuple[int, float]]:
         return [
             (one.time, 100 * value) for one, value in zip(points, values, strict=True) if value is not None
         ]

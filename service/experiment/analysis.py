@@ -26,10 +26,10 @@ from service.experiment.report import (
     Count,
     Decision,
     Design,
+    ExperimentReport,
     Fairness,
     Interval,
     Outliers,
-    Report,
     SampleRatio,
     Verdict,
 )
@@ -57,13 +57,15 @@ class LiveArms(NamedTuple):
     identical: list[set[str]]
 
 
-def analyse(stats: ExperimentStats, experiment: Experiment | None, live: LiveArms | None = None) -> Report:
+def analyse(
+    stats: ExperimentStats, experiment: Experiment | None, live: LiveArms | None = None
+) -> ExperimentReport:
     """With no experiment, the report has the counts and compares nothing."""
     names = experiment.arms if experiment else (*ARMS, *sorted(set(stats.arms) - set(ARMS)))
     arms = {name: stats.arm_index(name) for name in names}
     posted, (lists, minority, target, underexposed) = stats.traced + stats.untraced, stats.demand
     over_time, seconds = timeline(stats, arms, experiment.started if experiment else 0)
-    report = Report(
+    report = ExperimentReport(
         experiment=experiment.name if experiment else None,
         arms={name: arm_metrics(stats, arm) for name, arm in arms.items()},
         minority_demand=share(minority, lists * SHARE_UNIT),
@@ -90,7 +92,7 @@ def analyse(stats: ExperimentStats, experiment: Experiment | None, live: LiveArm
 
 class _Analysis:
     def __init__(
-        self, report: Report, stats: ExperimentStats, experiment: Experiment, seconds: float
+        self, report: ExperimentReport, stats: ExperimentStats, experiment: Experiment, seconds: float
     ) -> None:
         self._report, self._stats, self._experiment, self._seconds = report, stats, experiment, seconds
         self._counts = list(report.arms.values())

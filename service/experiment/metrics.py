@@ -7,7 +7,7 @@ import numpy as np
 from recsys.data.catalogue import UNKNOWN
 from recsys.metrics.gaps import Cells
 from recsys.metrics.ranking import position_weights
-from service.experiment.report import ArmMetrics, Cell, GroupMetrics, Point, ShelfMetrics, Timeline
+from service.experiment.report import ArmMetrics, Cell, GroupMetrics, ShelfMetrics, Timeline, TimelinePoint
 from service.experiment.stats import (
     ARM,
     ENROLMENTS,
@@ -118,6 +118,6 @@ def timeline(stats: ExperimentStats, arms: dict[str, int], since: float) -> tupl
     return Timeline(step_seconds=step, arms=points), seconds
 
 
-def _point(start: int, shown: int, clicks: int, known: int, minority: int) -> Point:
+def _point(start: int, shown: int, clicks: int, known: int, minority: int) -> TimelinePoint:
     ctr, exposure = share(clicks, shown), share(minority, known)
-    return Point(time=start, impressions=shown, clicks=clicks, ctr=ctr, minority_exposure=exposure)
+    return TimelinePoint(time=start, impressions=shown, clicks=clicks, ctr=ctr, minority_exposure=exposure)

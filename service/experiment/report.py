@@ -130,7 +130,7 @@ class Decision(ReportModel):
     days: float | None = None
 
 
-class Point(ReportModel):
+class TimelinePoint(ReportModel):
     """One arm's counts for the lists that were served in one step of time."""
 
     time: int
@@ -142,7 +142,7 @@ class Point(ReportModel):
 
 class Timeline(ReportModel):
     step_seconds: int
-    arms: dict[str, list[Point]]
+    arms: dict[str, list[TimelinePoint]]
 
 
 class Design(ReportModel):
@@ -182,7 +182,7 @@ class ArmComparison(ReportModel):
         return {"ctr": self.ctr_lift, "enrolments": self.enrolment_lift, "revenue": self.revenue_lift}
 
 
-class Report(ArmComparison):
+class ExperimentReport(ArmComparison):
     """The fields of a comparison are those of `leading_arm`."""
 
     experiment: str | None
@@ -238,7 +238,7 @@ class Past(ReportModel):
     minority_exposure_change: Interval
 
 
-class Status(Report):
+class Status(ExperimentReport):
     as_of: float | None
     """Unix seconds. Every event logged before this is counted."""
     stale: bool

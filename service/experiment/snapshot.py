@@ -7,7 +7,7 @@ from pydantic import Field
 from service.experiment.analysis import analyse
 from service.experiment.control import read_plan
 from service.experiment.plan import Plan
-from service.experiment.report import Past, Report, ReportModel, Status
+from service.experiment.report import ExperimentReport, Past, ReportModel, Status
 from service.experiment.stats import ExperimentStats
 from service.experiment.wording import duration
 from service.records import pack, unpack
@@ -28,8 +28,8 @@ class Retrains(ReportModel):
 
 class Snapshot(ReportModel):
     as_of: float
-    latest: Report
-    outside: Report
+    latest: ExperimentReport
+    outside: ExperimentReport
     """Users who are in no experiment."""
     past: list[Past]
     retrains: Retrains = Field(default_factory=Retrains)
@@ -45,7 +45,7 @@ def read_snapshot(store: Store) -> Snapshot | None:
     return None if blob is None else Snapshot.model_validate(unpack(blob))
 
 
-def latest_report(plan: Plan, snapshot: Snapshot | None) -> Report:
+def latest_report(plan: Plan, snapshot: Snapshot | None) -> ExperimentReport:
     """An experiment that the ledger has yet to hear of has no counts."""
     if snapshot and (plan.latest is None or plan.latest.name == snapshot.latest.experiment):
         return snapshot.latest
@@ -72,7 +72,7 @@ def read_status(store: Store, name: str | None = None) -> Status | None:
     elif name is not None and name != report.experiment:
         if not plan.named(name) or (blob := store.get(RESULT + name)) is None:
             return None
-        report = Report.model_validate(unpack(blob))
+        report = ExperimentReport.model_validate(unpack(blob))
     stale = stale_warning(snapshot.as_of if snapshot else None)
     status = Status(
         **dict(report),

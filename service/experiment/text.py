@@ -8,7 +8,7 @@ from recsys.report.terminal import show
 from service.experiment import wording
 from service.experiment.intervals import ALPHA, POWER, detectable, users_to_detect
 from service.experiment.plan import Experiment
-from service.experiment.report import Report, Status
+from service.experiment.report import ExperimentReport, Status
 
 ASSUMED_NOISE = {
     "ctr": (2.0, "about one click for each user"),
@@ -59,7 +59,7 @@ def _shelf_table(status: Status) -> Table:
     return Table(["shelf", "arm", *counts], rows)
 
 
-def describe_power(experiment: Experiment, results: Iterable[Report]) -> str:
+def describe_power(experiment: Experiment, results: Iterable[ExperimentReport]) -> str:
     """What the planned size can show, by the control's noise in the first of `results` that measured it.
 
     Another arm's noise is no guide: it depends on how well that arm did.

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from recsys.release.manifest import FAIR, INCUMBENT
 from service.experiment.plan import DecidingFigure
-from service.experiment.report import ArmComparison, ArmMetrics, Design, Interval, Report
+from service.experiment.report import ArmComparison, ArmMetrics, Design, ExperimentReport, Interval
 
 HEADLINES = {
     "too_early": "Too early to say",
@@ -83,11 +83,11 @@ def design(chosen: Design) -> str:
     )
 
 
-def headline(report: Report) -> str:
+def headline(report: ExperimentReport) -> str:
     return f"Ship {_arm(report.leading_arm)}" if report.verdict == "ship" else HEADLINES[report.verdict]
 
 
-def comparison_rows(report: Report) -> list[tuple[str, ...]]:
+def comparison_rows(report: ExperimentReport) -> list[tuple[str, ...]]:
     """A label, then each arm's value, then each compared arm's change where the metric has an interval."""
     comparisons = list(report.comparisons.values()) or [ArmComparison()] * (len(report.arms) - 1)
 
@@ -120,7 +120,7 @@ def comparison_rows(report: Report) -> list[tuple[str, ...]]:
     ]
 
 
-def summary(report: Report) -> str:
+def summary(report: ExperimentReport) -> str:
     if report.design is None:
         return "No experiment has run. One starts once a release with both arms is served."
     if report.verdict == "invalid":
@@ -138,13 +138,13 @@ def summary(report: Report) -> str:
     return " ".join(filter(None, (report.comparisons[report.leading_arm].summary, *others, stale)))
 
 
-def comparison(report: Report, chosen: Design, name: str) -> str:
+def comparison(report: ExperimentReport, chosen: Design, name: str) -> str:
     found = report.comparisons[name]
     sentences = (_fairness(report, chosen, name), _cost(found, chosen), *_guardrails(found, chosen))
     return " ".join(filter(None, (*sentences, _outlook(found))))
 
 
-def warnings(report: Report) -> list[str]:
+def warnings(report: ExperimentReport) -> list[str]:
     found = []
     if report.dropped_lists and report.verdict != "invalid":
         found.append(f"{report.dropped_lists:,} lists were served and not logged, so the totals are too low.")
@@ -176,7 +176,7 @@ def _arm(name: str) -> str:
     return {FAIR: "Fair-CDA", INCUMBENT: "the incumbent"}.get(name, name)
 
 
-def _fault(report: Report) -> str:
+def _fault(report: ExperimentReport) -> str:
     if report.sample_ratio.mismatch:
         shares = report.sample_ratio.arms
         name = min(shares, key=lambda one: (shares[one].observed or 0) / shares[one].expected)
@@ -191,7 +191,7 @@ def _fault(report: Report) -> str:
     )
 
 
-def _fairness(report: Report, chosen: Design, name: str) -> str:
+def _fairness(report: ExperimentReport, chosen: Design, name: str) -> str:
     found, control, arm = report.comparisons[name], report.arms[chosen.arms[0]], report.arms[name]
     if found.minority_exposure_change.estimate is None:
         return "Exposure cannot be compared yet."

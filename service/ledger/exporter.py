@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from recsys.release.model import Release
 from service.errors import StoreError
 from service.experiment.control import read_plan
-from service.experiment.report import Report, Verdict
+from service.experiment.report import ExperimentReport, Verdict
 from service.experiment.snapshot import Retrains, Snapshot, latest_report, read_snapshot
 from service.ledger.retrains import read_retrains
 from service.records import SERVED
@@ -112,19 +112,19 @@ def ledger_metrics(store: Store, release: Release | None, home: Path | None = No
     return generate_latest(samples)
 
 
-def _add_counts(samples: _Samples, report: Report, groups: list[str]) -> None:
+def _add_counts(samples: _Samples, report: ExperimentReport, groups: list[str]) -> None:
     """Each of `groups` has its counters from the start, so that rate() sees their first rise."""
     experiment = report.experiment or ""
-    for arm, figures in report.arms.items():
+    for arm, counts in report.arms.items():
         labels = {"experiment": experiment, "arm": arm}
-        for group in dict.fromkeys([*groups, *figures.groups]):
-            found = figures.groups.get(group)
+        for group in dict.fromkeys([*groups, *counts.groups]):
+            found = counts.groups.get(group)
             samples.add("impressions_total", found.impressions if found else 0, **labels, group=group)
             samples.add("clicks_total", found.clicks if found else 0, **labels, group=group)
-        samples.add("ctr", figures.ctr, **labels)
-        samples.add("delta_eo", figures.delta_eo, **labels, source="online")
-        samples.add("minority_exposure", figures.minority_exposure, **labels)
-        samples.add("suppliers_reached", figures.suppliers_reached, **labels)
+        samples.add("ctr", counts.ctr, **labels)
+        samples.add("delta_eo", counts.delta_eo, **labels, source="online")
+        samples.add("minority_exposure", counts.minority_exposure, **labels)
+        samples.add("suppliers_reached", counts.suppliers_reached, **labels)
     samples.add("minority_demand", report.minority_demand, experiment=experiment)
     clicks = report.posted_clicks
     traced = clicks.matched + clicks.late + clicks.unmatched
@@ -134,11 +134,11 @@ def _add_counts(samples: _Samples, report: Report, groups: list[str]) -> None:
     samples.add("dropped_lists_total", report.dropped_lists, experiment=experiment)
 
 
-def _add_comparison(samples: _Samples, report: Report, experiment: str) -> None:
-    for arm, figures in report.arms.items():
-        samples.add("users", figures.users, experiment=experiment, arm=arm)
-        samples.add("enrolments_total", figures.enrolments, experiment=experiment, arm=arm)
-        samples.add("revenue_total", figures.revenue, experiment=experiment, arm=arm)
+def _add_comparison(samples: _Samples, report: ExperimentReport, experiment: str) -> None:
+    for arm, counts in report.arms.items():
+        samples.add("users", counts.users, experiment=experiment, arm=arm)
+        samples.add("enrolments_total", counts.enrolments, experiment=experiment, arm=arm)
+        samples.add("revenue_total", counts.revenue, experiment=experiment, arm=arm)
         samples.add("arm_missing", arm in report.missing_arms, experiment=experiment, arm=arm)
     for one in report.outliers:
         samples.add("outlier_users", one.users, experiment=experiment, arm=one.arm, count=one.count)

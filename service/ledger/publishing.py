@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from service.experiment.analysis import LiveArms, analyse
 from service.experiment.plan import Experiment, Plan
-from service.experiment.report import Past, Report
+from service.experiment.report import ExperimentReport, Past
 from service.experiment.snapshot import RESULT, SNAPSHOT, Retrains, Snapshot, put_model
 from service.experiment.stats import OUTSIDE, ExperimentStats
 from service.ledger.counting import EventCounter
@@ -18,8 +18,8 @@ HEARTBEAT = 2
 class Publisher:
     store: Store
     counter: EventCounter
-    _reports: dict[str, tuple[Experiment | None, Report]] = field(default_factory=dict)
-    _stored: dict[str, Report] = field(default_factory=dict)
+    _reports: dict[str, tuple[Experiment | None, ExperimentReport]] = field(default_factory=dict)
+    _stored: dict[str, ExperimentReport] = field(default_factory=dict)
     _last: Snapshot | None = None
     _live: LiveArms | None = None
 
@@ -56,7 +56,7 @@ class Publisher:
             put_model(self.store, SNAPSHOT, snapshot)
             self._last = snapshot
 
-    def _report(self, experiment: Experiment | None) -> Report:
+    def _report(self, experiment: Experiment | None) -> ExperimentReport:
         name = experiment.name if experiment else OUTSIDE
         if name not in self._reports or self._reports[name][0] != experiment:
             self._reports[name] = (

@@ -1,13 +1,13 @@
 """What the ledger needs to know of its home's releases, and the job of keeping Redis's copy current."""
 
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from recsys.data.catalogue import MAJORITY, NO_GROUP
+from recsys.data.catalogue import MAJORITY
 from recsys.errors import ReleaseError
 from recsys.progress import log
 from recsys.release import folder
@@ -22,7 +22,6 @@ from service.store.contract import Store
 
 UNDEREXPOSED_BELOW = 0.5
 """A supplier is underexposed if its share of the baseline's top-10 slots is under this part of its demand."""
-_SAMPLED_USERS = 200_000
 
 
 class Aims(NamedTuple):
@@ -98,19 +97,15 @@ def _score_alike(first: Arm, second: Arm) -> bool:
 def _aims(release: Release) -> Aims:
     catalogue = release.catalogue
     majority = next(iter(catalogue.group_names), MAJORITY)
-    offered = catalogue.on_sale & (catalogue.group != NO_GROUP)
-    if not (demand := release.demand * offered).any():
+    if not (demand := release.demand_by_supplier()).any():
         return Aims(majority)
-    demand = demand / demand.sum()
-    lists = release.arms[BASELINE].top_items
-    shown = lists[:: len(lists) // _SAMPLED_USERS + 1, :10]
-    slots = np.bincount(shown[shown >= 0], minlength=len(catalogue)) * offered
-    names, supplier = np.unique(np.array(catalogue.supplier, object), return_inverse=True)
-    wanted = np.bincount(supplier, demand)
-    short = np.bincount(supplier, slots) < UNDEREXPOSED_BELOW * wanted * slots.sum()
-    minority = float(demand[catalogue.group > 0].sum())
+    short = release.slots_by_supplier(BASELINE) < UNDEREXPOSED_BELOW * demand
+    # An items file may put one supplier's items in several groups.
+    of_minority = catalogue.by_supplier(release.demand * (catalogue.group > 0))
+    minority = float(demand @ (of_minority / np.maximum(catalogue.by_supplier(release.demand), 1)))
     target = _trained_exposure(release.manifest, majority) or minority
-    return Aims(majority, minority, target, tuple(names[short]), float(wanted[short].sum()))
+    underexposed = tuple(compress(catalogue.supplier_names, short))
+    return Aims(majority, minority, target, underexposed, float(demand[short].sum()))
 
 
 def _trained_exposure(manifest: Manifest, majority: str) -> float | None:

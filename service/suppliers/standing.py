@@ -12,8 +12,7 @@ from recsys.arrays import Bools, Floats, Ints, sums_by
 from recsys.data.catalogue import UNKNOWN
 from recsys.errors import InputError
 from recsys.metrics.evaluation import MIN_DUE_SLOTS
-from recsys.metrics.ranking import TOP
-from recsys.release.model import Arm, Release
+from recsys.release.model import Release
 from service.suppliers.counts import COUNTS, summed
 from service.suppliers.report import (
     UNDER,
@@ -28,7 +27,6 @@ _USUAL_SHARE = 0.5
 """Where no arm has floors, a supplier counts as served with this part of its share of demand."""
 _BEYOND_CHANCE = 1.96
 """Standard errors. A supplier who is just at its floor falls so far short one time in forty."""
-_SAMPLED_USERS = 200_000
 
 
 @dataclass(frozen=True)
@@ -53,19 +51,6 @@ class Promises:
     @classmethod
     def of(cls, release: Release) -> Self:
         catalogue = release.catalogue
-
-        def shares(amounts: Floats) -> Floats:
-            return amounts / (amounts.sum() or 1)
-
-        # A release of format 1 recorded neither the slots that it expects nor the suppliers' demand.
-        def slots(arm: Arm) -> Floats:
-            if arm.supplier_slots is not None:
-                return arm.supplier_slots
-            top = arm.top_items[:: len(arm.top_items) // _SAMPLED_USERS + 1, :TOP]
-            return catalogue.by_supplier(np.bincount(top[top >= 0], minlength=len(catalogue)))
-
-        if (demand := release.supplier_demand) is None:
-            demand = catalogue.by_supplier(release.demand * catalogue.on_sale)
         owners, first_item = np.unique(catalogue.supplier_index, return_index=True)
         budgets, findings = release.manifest.budgets, release.manifest.fairness
         return cls(
@@ -73,11 +58,11 @@ class Promises:
             groups=[catalogue.group_name(item) for item in first_item[owners >= 0].tolist()],
             items=catalogue.by_supplier(np.ones(len(catalogue))),
             on_sale=catalogue.by_supplier(catalogue.on_sale),
-            demand=shares(demand.astype(float)),
+            demand=release.demand_by_supplier(),
             min_shares={
                 arm: budgets[arm].min_supplier_share if arm in budgets else 0 for arm in release.arms
             },
-            planned={name: shares(slots(arm)) for name, arm in release.arms.items()},
+            planned={arm: release.slots_by_supplier(arm) for arm in release.arms},
             capped={name for name, found in findings.items() if found.floor_part < 1},
             floors_since=max((found.floors_since or 0 for found in findings.values()), default=0),
         )

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from recsys.data.catalogue import UNKNOWN
 from recsys.release.manifest import BASELINE, INCUMBENT
-from service.experiment.report import Point, Timeline
+from service.experiment.report import Timeline, TimelinePoint
 from service.experiment.stats import PINNED
 from service.suppliers.counts import DAY, day_of, summed
 from service.suppliers.report import WEEK, ArmExposure, ArmSummary, LiveExposure
@@ -68,7 +68,7 @@ def live_exposure(
         )
     points = {
         name: [
-            Point(
+            TimelinePoint(
                 time=day * DAY,
                 impressions=one.impressions,
                 clicks=one.clicks,

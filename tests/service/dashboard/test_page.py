@@ -7,7 +7,7 @@ from service.dashboard import charts
 from service.dashboard.page import render, serving
 from service.experiment.control import change_plan
 from service.experiment.plan import Experiment, Plan
-from service.experiment.report import Interval, Point, Timeline
+from service.experiment.report import Interval, Timeline, TimelinePoint
 from service.experiment.snapshot import SNAPSHOT, put_model, read_snapshot
 from service.settings import StoreSettings
 from service.store.opening import open_store
@@ -128,7 +128,9 @@ def test_an_interval_is_drawn_on_the_side_of_the_margin_where_it_lies(low, high,
 
 @pytest.mark.parametrize("span", [0, 40, 3000, 5 * DAY, 900 * DAY])
 def test_a_chart_stays_on_its_canvas_over_any_span(span):
-    points = [Point(time=time, impressions=1, clicks=0, ctr=0, minority_exposure=None) for time in {0, span}]
+    points = [
+        TimelinePoint(time=time, impressions=1, clicks=0, ctr=0, minority_exposure=None) for time in {0, span}
+    ]
     timeline = Timeline(step_seconds=5, arms={"baseline": points, "fair_cda": []})
     chart = charts.chart(timeline, "ctr", charts.ctr_so_far)
     assert 1 <= len(chart.x_ticks) <= 7

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from service import records
-from service.experiment.report import Report
+from service.experiment.report import ExperimentReport
 from service.settings import StoreSettings
 from service.store.opening import open_store
 from tests.service.ledger.site import Site
@@ -78,7 +78,7 @@ def test_a_running_experiment_goes_on_as_if_it_had_been_counted_again(upgraded):
 
 
 def test_a_stored_report_has_its_one_comparison(upgraded):
-    report = Report.model_validate(upgraded[1]["reports"]["test"])
+    report = ExperimentReport.model_validate(upgraded[1]["reports"]["test"])
     assert report.comparisons["fair_cda"].ctr_lift == report.ctr_lift
     assert report.design.arms == ("baseline", "fair_cda")
 
