@@ -53,6 +53,8 @@ _ARM_ARRAYS = {
     "popular": "popular",
     "top_items": "top_items",
     "top_scores": "top_scores",
+    "index": "index",
+    "index_overlap": "index_overlap",
     "supplier_slots": "supplier_slots",
 }
 """Stored as `arm.NAME.items.npy`, and so on."""

@@ -47,6 +47,10 @@ class Arm:
     """The top-10 slots that each of the catalogue's `supplier_names` can expect. Format 1 has none."""
     treatment: Treatment | None = None
     """For an item that is added later. In a fair arm without it, that item takes its peers' means."""
+    index: Ints | None = None
+    """The bytes of an approximate index of the items on sale, for a large catalogue."""
+    index_overlap: Floats | None = None
+    """[1]: the share of exact top-10 items that it found."""
 
 
 @dataclass(frozen=True)

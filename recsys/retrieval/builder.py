@@ -15,13 +15,14 @@ import numpy as np
 from recsys.arrays import Floats, Ints
 from recsys.errors import InputError
 from recsys.release.model import BASELINE, CANDIDATES
-from recsys.retrieval import explanation
 from recsys.retrieval.catalogue import LiveCatalogue
+from recsys.retrieval.explanation import explain
 from recsys.retrieval.filters import Filters, Selection
 from recsys.retrieval.history import NOTHING_RECENT, Positives, Recent, UserHistory, last_time
 from recsys.retrieval.ranking import Places, Ranked, ScoreRows
 from recsys.retrieval.request import MAX_CANDIDATES, MAX_CONTEXT, MAX_PINS, ListRequest, SimilarRequest
 from recsys.retrieval.scoring import ArmScores, Cache, best
+from recsys.retrieval.similar import SimilarItems
 from recsys.retrieval.trials import TrialQueue, Trials
 
 MODEL, FOLD_IN, POPULAR = "model", "fold_in", "popular"
@@ -106,20 +107,19 @@ class ListBuilder:
             trials.count(self.catalogue.ids[trial], user_id)
         if request.explain:
             positives, _ = self._edges(user_id, request, recent)
-            return listing._replace(because=self._explain(listing, positives, arm, request.moment))
+            at = time.time() if request.moment is None else request.moment
+            own = positives.rows.tolist(), self._known(positives), at
+            because = explain(self.catalogue, self.scores(arm), listing.rows, listing.pinned, *own)
+            return listing._replace(because=because)
         return listing
 
     def similar(self, row: int, request: SimilarRequest) -> Ranked:
         """The items that the same people took, which are the same in every arm."""
-
-        def score(rows: Ints | None) -> Floats:
-            return self._similarities(row)[slice(None) if rows is None else rows]
-
         selection, skip = self.selection(request), {row, *self.catalogue.rows_of(request.exclude)}
         if (top := self._similar.get((row, request.selection))) is None:
-            kept, scores = best(score(selection.rows), [], CANDIDATES + 1)
-            top = self._similar.keep((row, request.selection), (selection.rows[kept], scores))
+            top = self._similar.keep((row, request.selection), self._similar_items.candidates(row, selection))
         places = Places(self.catalogue, request.k, skip, request.max_per_supplier)
+        score = partial(self._similar_items.scores, row)
         return places.pick(*top, selection.flags) or places.rank(score, selection.rows)
 
     def fold(self, arm: str, user_ids: Iterable[str], recent: Recent, at: float | None = None) -> None:
@@ -127,8 +127,7 @@ class ListBuilder:
         index = self.release.users.index
         changed = (self.changed_user(one, index(one), arm, recent, at) for one in user_ids)
         users = [user for user in changed if user and user.candidates is None]
-        for user, scores in zip(users, self.scores(arm).of_each([one.vector for one in users]), strict=True):
-            user.candidates = best(scores, user.taken, CANDIDATES)
+        self._rank_candidates(users, arm)
 
     def changed_user(
         self, user_id: str, index: int | None, arm: str, recent: Recent, at: float | None
@@ -155,15 +154,7 @@ class ListBuilder:
         edges = slice(self._starts[index], self._starts[index + 1])
         vector = self.release.user_vectors[index] if source == MODEL else None
         user = User(source, vector, history.item[edges][history.taken[edges]])
-        top, scores = user.candidates = stored.top_items[index], stored.top_scores[index]
-        if self.unranked is not None:
-            # Items that the release could not rank join its candidates, as far down as those are complete.
-            more = self.scores(arm).of(vector, self.unranked, _UNRANKED)
-            if len(better := np.flatnonzero(more > scores[-1])):
-                better = better[~np.isin(self.unranked[better], user.taken)]
-                top, scores = np.append(top, self.unranked[better]), np.append(scores, more[better])
-                order = np.lexsort((top, -scores))
-                user.candidates = top[order], scores[order]
+        user.candidates = self._with_unranked(user, arm, stored.top_items[index], stored.top_scores[index])
         return user
 
     def selection(self, request: SimilarRequest) -> Selection:
@@ -271,9 +262,34 @@ class ListBuilder:
                 places, scores = best(self.scores(arm).of(None, selection.rows), [], CANDIDATES)
                 selection.popular[arm] = selection.rows[places], scores
             return selection.popular[arm]
-        if narrowed is None:
-            user.candidates = best(self.scores(arm).of(user.vector, None), user.taken, CANDIDATES)
+        broad = arm in self.catalogue.indexes and 4 * len(selection.rows) > len(selection.mask)
+        if narrowed is None or broad:
+            self._rank_candidates([user], arm)
         return user.candidates
+
+    def _rank_candidates(self, users: list[User], arm: str) -> None:
+        scores, index, exact = self.scores(arm), self.catalogue.indexes.get(arm), []
+        for user in users:
+            if index is None or user.vector is None:
+                exact.append(user)
+                continue
+            rows = np.array(sorted(index.nearest(user.vector, user.taken)), np.int32)
+            places, values = best(scores.of(user.vector, rows), [], CANDIDATES)
+            user.candidates = self._with_unranked(user, arm, rows[places], values)
+        for user, every in zip(exact, scores.of_each([one.vector for one in exact]), strict=True):
+            user.candidates = best(every, user.taken, CANDIDATES)
+
+    def _with_unranked(self, user: User, arm: str, top: Ints, scores: Floats) -> tuple[Ints, Floats]:
+        """Items that the release could not rank join its candidates, as far down as those go."""
+        if self.unranked is None or not len(top):
+            return top, scores
+        more = self.scores(arm).of(user.vector, self.unranked, _UNRANKED)
+        if not len(better := np.flatnonzero(more > scores[-1])):
+            return top, scores
+        better = better[~np.isin(self.unranked[better], user.taken)]
+        top, scores = np.append(top, self.unranked[better]), np.append(scores, more[better])
+        order = np.lexsort((top, -scores))
+        return top[order], scores[order]
 
     def _edges(self, user_id: str, request: ListRequest, recent: Recent) -> tuple[Positives, Ints]:
         history = UserHistory(self.release, self.release.users.index(user_id))
@@ -312,47 +328,6 @@ class ListBuilder:
     def _untrained_rows(self) -> set[int]:
         return self.catalogue.placed_by_text()
 
-    def _explain(
-        self, listing: Listing, positives: Positives, arm: str, at: float | None
-    ) -> list[list[str] | str]:
-        catalogue, fold_in, own = self.catalogue, self.release.fold_in, positives.rows.tolist()
-        causes: list[list[int]] = [[] for _ in listing.rows]
-        if own and listing.rows:
-            items, weights, times = self._known(positives)
-            moment = time.time() if at is None else at
-
-            def vector_without(place: int | None) -> Floats:
-                if not (kept := np.arange(len(own)) != place).any():
-                    return np.zeros(self.release.user_vectors.shape[1], np.float32)
-                return fold_in.vector(
-                    items[kept], weights[kept], None if times is None else times[kept], moment
-                )
-
-            newest = [] if times is None else np.argsort(-times)[:10].tolist()
-            listed, added = self.scores(arm).vectors(listing.rows), fold_in.items[items] * weights[:, None]
-            causes = explanation.causes(listed[:, : added.shape[1]], added, newest, vector_without)
-        because: list[list[str] | str] = []
-        for place, (row, places) in enumerate(zip(listing.rows, causes, strict=True)):
-            if place < listing.pinned:
-                because.append(explanation.PINNED)
-            elif row >= catalogue.trained or not self.release.demand[row]:
-                because.append(explanation.NEW)
-            else:
-                because.append([catalogue.ids[own[one]] for one in places] or explanation.POPULAR)
-        return because
-
-    def _similarities(self, row: int) -> Floats:
-        """Above 0 for items that share users with this one. The rest follow by their vectors' cosine."""
-        catalogue, trained = self.catalogue, self.catalogue.trained
-        scores = (self.scores(BASELINE).cosines(row) - 1) / 2
-        # An item without demand has only a borrowed vector, which is the same for many.
-        scores[:trained] -= self.release.demand == 0
-        scores[trained:] -= 1
-        if row < trained:
-            shared = catalogue.co_occurrence.scores(row)
-            np.copyto(scores[:trained], shared, where=(shared > 0) & self._filters.on_sale.mask[:trained])
-        return scores
-
     def _rows(self, values: Sequence[str], field: str, limit: int) -> list[int]:
         if len(rows := self.catalogue.rows_of(values)) > limit:
             raise InputError(f"{field}: {len(rows):,} items, and the limit is {limit:,}. Send fewer.")
@@ -360,6 +335,10 @@ class ListBuilder:
 
     def _source(self, index: int) -> str:
         return MODEL if any(self._weights[self._starts[index] : self._starts[index + 1]]) else POPULAR
+
+    @cached_property
+    def _similar_items(self) -> SimilarItems:
+        return SimilarItems(self.catalogue, self.scores(BASELINE))
 
     def _in_visit(self, newest: float, at: float | None) -> bool:
         return self._ordered and self.release.fold_in.in_visit(newest, time.time() if at is None else at)

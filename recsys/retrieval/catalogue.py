@@ -12,7 +12,8 @@ from recsys.data.catalogue import ADDED, NO_GROUP, UNKNOWN, Attribute, edited_at
 from recsys.data.events import UNTIMED
 from recsys.release.cold_start import PeerMeans, Peers
 from recsys.release.model import BASELINE, Release
-from recsys.retrieval.similar import CoOccurrence
+from recsys.retrieval.approximate import ItemIndex
+from recsys.retrieval.co_occurrence import CoOccurrence
 
 
 class LiveCatalogue:
@@ -37,6 +38,12 @@ class LiveCatalogue:
         self._means: dict[tuple[str, str], PeerMeans] = {}
         self._vectors: dict[int, Floats] = {}
         self._supplier_codes: Ints | None = None
+        self.indexes = {
+            name: ItemIndex.open(arm.index, catalogue.on_sale)
+            for name, arm in release.arms.items()
+            if arm.index is not None
+        }
+        """For each arm that has one, the approximate index of the items that were on sale in the release."""
 
     def apply(self, edits: Mapping[str, Mapping[str, Any]]) -> None:
         self._supplier_codes = None

@@ -10,10 +10,12 @@ from recsys import distributed
 from recsys.arrays import Bools, Floats, Ints, pair_scores
 from recsys.data.catalogue import Catalogue
 from recsys.data.interactions import Interactions
+from recsys.device import choose_device
 from recsys.metrics.evaluation import Evaluation
 from recsys.metrics.holdout import Holdout
 from recsys.metrics.ranking import TOP
 from recsys.release.cold_start import with_new_items
+from recsys.retrieval import approximate
 from recsys.retrieval.topk import top_k
 from recsys.settings import Device
 
@@ -27,6 +29,8 @@ class Scorer:
     items: Floats
     bias: Floats
     device: Device = "cpu"
+    index: approximate.ItemIndex | None = None
+    """Of the items that `top` is allowed. Only a very large catalogue uses it."""
 
     @classmethod
     def of(
@@ -42,13 +46,24 @@ class Scorer:
 
     def moved(self, scale: Floats, bias: Floats) -> Self:
         """Each item's score times its scale, plus its bias."""
-        return replace(self, items=self.items * scale[:, None], bias=self.bias * scale + bias)
+        return replace(self, items=self.items * scale[:, None], bias=self.bias * scale + bias, index=None)
 
     def scores(self, user_index: Ints, item_index: Ints) -> Floats:
         return pair_scores(self.users, self.items, user_index, item_index) + self.bias[item_index]
 
     def top(self, known: Interactions, k: int, allowed: Bools, user_index: Ints) -> tuple[Ints, Floats]:
         """Each user's best allowed items that they have not taken, and their scores."""
+        large = self.items.size >= approximate.MIN_BULK_CELLS
+        if not (self.index and large and choose_device(self.device).type == "cpu"):
+            return self._exact_top(known, k, allowed, user_index)
+        items, scores = self.index.lists(self.users, self.items, self.bias, known, user_index, k)
+        short = items[:, -1] < 0
+        items[short], scores[short] = self._exact_top(known, k, allowed, user_index[short])
+        return items, scores
+
+    def _exact_top(
+        self, known: Interactions, k: int, allowed: Bools, user_index: Ints
+    ) -> tuple[Ints, Floats]:
         rank = partial(top_k, items=self.items, k=k, bias=self.bias, allowed=allowed, device=self.device)
         if (ranks := distributed.size()) == 1:
             return rank(self.users, exclude=known, user_index=user_index)

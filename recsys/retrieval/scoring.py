@@ -95,10 +95,10 @@ class ArmScores:
         rows = iter(scores)
         return (self.of(None, None) if vector is None else next(rows) for vector in vectors)
 
-    def cosines(self, row: int) -> Floats:
-        """Between one item and every row."""
-        direction = self.vectors([row])[0] / self._norms[row]
-        cosines: Floats = self._dot(direction, None) / self._norms + self._off_sale
+    def cosines(self, row: int, rows: Ints | None = None) -> Floats:
+        """Between one item and some rows, in rising order, or all."""
+        direction, chosen = self.vectors([row])[0] / self._norms[row], slice(None) if rows is None else rows
+        cosines: Floats = self._dot(direction, rows) / self._norms[chosen] + self._off_sale[chosen]
         return cosines
 
     def _dot(self, vector: Floats, rows: Ints | None) -> Floats:

@@ -1,37 +1,46 @@
-"""Items that the same people took, from the release's own histories."""
+"""Ranking items by their likeness to one item.
+
+Items that share users with it score above 0, by `CoOccurrence`. The rest follow from 0 to -1, by the cosine
+of the baseline's vectors. Items without demand come last, since their vectors are only estimates.
+"""
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints, gather_rows, row_starts
-from recsys.release.model import Release
-
-SAMPLED_USERS, SAMPLED_EDGES = 1000, 200_000
-"""A popular item is judged by an even sample of its users, which bounds the work of one request."""
-SHRINKAGE = 2
-"""So many shared users halve a score: one person who took two rare items proves little."""
+from recsys.arrays import Floats, Ints
+from recsys.release.model import BASELINE, CANDIDATES
+from recsys.retrieval.catalogue import LiveCatalogue
+from recsys.retrieval.filters import Selection
+from recsys.retrieval.scoring import ArmScores, best
 
 
-class CoOccurrence:
-    def __init__(self, release: Release) -> None:
-        history = self._history = release.history
-        self._demand = np.maximum(release.demand, 1).astype(np.float32)
-        user = np.repeat(np.arange(len(release.users), dtype=np.int32), np.diff(history.starts))
-        positive = history.weight > 0
-        item = history.item[positive]
-        self._starts = row_starts(item, len(release.catalogue))
-        # One sort of integers is several times as fast as a stable argsort.
-        self._users: Ints = np.sort(item.astype(np.int64) << 32 | user[positive]).astype(np.int32)
+class SimilarItems:
+    """Valid until the catalogue's next edit."""
 
-    def scores(self, row: int) -> Floats:
-        """For each of the release's items, the cosine between its users and this one's, shrunk: 0 to 1."""
-        history, everyone = self._history, self._users[self._starts[row] : self._starts[row + 1]]
-        users = everyone[:: 1 + len(everyone) // SAMPLED_USERS]
-        n_edges = int((history.starts[users + 1] - history.starts[users]).sum())
-        users = users[:: 1 + n_edges // SAMPLED_EDGES]
-        _, edges = gather_rows(history.starts, users)
-        shared = np.bincount(history.item[edges[history.weight[edges] > 0]], minlength=len(self._demand))
-        # From the sample to all of the item's users. Two items share no more users than the rarer has.
-        estimate = np.minimum(shared * (len(everyone) / max(len(users), 1)), self._demand)
-        cosine = estimate / np.sqrt(self._demand * self._demand[row])
-        scores: Floats = (cosine * shared / (shared + SHRINKAGE)).astype(np.float32)
+    def __init__(self, catalogue: LiveCatalogue, baseline: ArmScores) -> None:
+        self._catalogue, self._baseline = catalogue, baseline
+        self._new = np.ones(len(catalogue.ids), bool)
+        self._new[: catalogue.trained] = catalogue.release.demand == 0
+
+    def candidates(self, row: int, selection: Selection) -> tuple[Ints, Floats]:
+        """The start of the ranking. It may include the item itself."""
+        rows, scores = self._catalogue.co_occurrence.of(row)
+        allowed = selection.mask[rows]
+        rows, scores = rows[allowed], scores[allowed]
+        if len(rows) <= CANDIDATES:
+            if index := self._catalogue.indexes.get(BASELINE):
+                near = index.search(self._baseline.vectors([row]), 2 * index.depth, with_bias=False)[0]
+                rows = np.union1d(rows, near[(near >= 0) & selection.mask[near] & ~self._new[near]])
+            else:
+                rows = selection.rows
+            scores = self.scores(row, rows)
+        places, scores = best(scores, [], CANDIDATES + 1)
+        return rows[places], scores
+
+    def scores(self, row: int, rows: Ints | None) -> Floats:
+        """For some rows that are on sale, in rising order."""
+        rows = np.flatnonzero(self._catalogue.on_sale) if rows is None else rows
+        scores: Floats = (self._baseline.cosines(row, rows) - 1) / 2 - self._new[rows]
+        others, shared = self._catalogue.co_occurrence.of(row)
+        among = np.isin(others, rows)
+        scores[rows.searchsorted(others[among])] = shared[among]
         return scores

@@ -177,6 +177,9 @@ class NewestItem(FoldIn):
 
     ordered = True
 
+    def in_visit(self, last_time, at):
+        return at is not None and at - last_time < 1800
+
     def vector(self, items, weights, times=None, at=None):
         if self.in_visit(times.max(), at):
             return self.items[items[times.argmax()]]

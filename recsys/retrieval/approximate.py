@@ -1,0 +1,186 @@
+"""An approximate index of one arm's items, for catalogues too large to score in full for each request.
+
+It is a faiss HNSW graph over [item vector, bias] in half precision. It only proposes items: their scores
+are computed exactly. A release gets one only if it finds nearly all of the exact lists.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from recsys.arrays import Bools, Floats, Ints, pair_scores
+from recsys.data.catalogue import Catalogue
+from recsys.data.interactions import Interactions
+from recsys.metrics.ranking import TOP
+from recsys.progress import log
+from recsys.release.fold_in import FoldIn
+from recsys.release.model import CANDIDATES
+
+MIN_ITEMS, MIN_CELLS = 10_000, 4_000_000
+"""Below so many items on sale, or so many numbers in their vectors, scoring every item is about as quick."""
+MIN_BULK_CELLS = 25_000_000
+"""For many users at once, a matrix product is quicker up to this size."""
+MIN_OVERLAP = 0.95
+"""The share of exact top-10 items to find, for each kind of user and for each supplier group."""
+DEPTHS = (64, 128, 256, 512)
+"""The depths of search to try. The first that reaches the overlap is stored."""
+SAMPLED_USERS = 200
+_GRAPH, _BUILD_DEPTH = "HNSW32,SQfp16", 100
+"""A sparser graph builds sooner, but then needs four times the depth to find small suppliers' items."""
+_LANES = 16
+"""faiss is ten times as slow on vectors whose width is no multiple of its SIMD registers'."""
+_MARGIN = 0.01
+"""About two standard errors of the measured overlap."""
+_MIN_GROUP_SLOTS = 100
+_TIE = 1e-5
+_ITEMS_AT_ONCE, _USERS_AT_ONCE = 1 << 16, 1 << 12
+
+
+class ItemIndex:
+    def __init__(self, graph: Any, on_sale: Bools, stored: Ints | None = None) -> None:
+        self._graph, self._rows = graph, np.flatnonzero(on_sale).astype(np.int32)
+        self._stored = stored
+        """The graph reads this memory, and does not own it."""
+        self.overlap = 0.0
+        """With exact lists, once it has been measured."""
+
+    @classmethod
+    def of(cls, items: Floats, bias: Floats, on_sale: Bools) -> Self:
+        import faiss
+
+        graph = faiss.index_factory(
+            -(-(items.shape[1] + 1) // _LANES) * _LANES, _GRAPH, faiss.METRIC_INNER_PRODUCT
+        )
+        graph.hnsw.efConstruction = _BUILD_DEPTH
+        index = cls(graph, on_sale)
+        for rows in np.array_split(index._rows, 1 + len(index._rows) // _ITEMS_AT_ONCE):
+            graph.add(index._padded(items[rows], bias[rows]))
+        return index
+
+    @classmethod
+    def open(cls, stored: Ints, on_sale: Bools) -> Self:
+        """Without a copy, so that workers share a release's memory map."""
+        import faiss
+
+        return cls(
+            faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), stored.size)), on_sale, stored
+        )
+
+    def arrays(self) -> dict[str, Any]:
+        """The fields of `Arm` that hold it."""
+        import faiss
+
+        return {"index": faiss.serialize_index(self._graph), "index_overlap": np.array([self.overlap])}
+
+    @property
+    def depth(self) -> int:
+        return int(self._graph.hnsw.efSearch)
+
+    @depth.setter
+    def depth(self, depth: int) -> None:
+        self._graph.hnsw.efSearch = depth
+
+    def search(self, vectors: Floats, k: int, with_bias: bool = True) -> Ints:
+        """[vectors, k] rows, about best first, padded with -1. A k beyond `depth` searches deeper."""
+        places = self._graph.search(self._padded(vectors, with_bias), k)[1]
+        return np.where(places < 0, np.int32(-1), self._rows.take(places))
+
+    def nearest(self, vector: Floats, taken: Ints) -> list[int]:
+        """Up to CANDIDATES rows for one user, about best first, without the items that they have."""
+        own = {-1, *taken.tolist()}
+        found = [row for row in self.search(vector[None], self.depth)[0].tolist() if row not in own]
+        if len(found) < CANDIDATES // 2:
+            deeper = self.depth + min(len(taken), DEPTHS[-1])
+            found = [row for row in self.search(vector[None], deeper)[0].tolist() if row not in own]
+        return found[:CANDIDATES]
+
+    def lists(
+        self, users: Floats, items: Floats, bias: Floats, known: Interactions, user_index: Ints, k: int
+    ) -> tuple[Ints, Floats]:
+        """As `top_k`. A list is padded with -1 if the user has too many of the items that were found."""
+        top, scores = np.empty((len(user_index), k), np.int32), np.empty((len(user_index), k), np.float32)
+        taken = known.where(known.taken)
+        for start in range(0, len(user_index), _USERS_AT_ONCE):
+            block = user_index[start : start + _USERS_AT_ONCE]
+            found = self.search(users[block], max(self.depth, 2 * k))
+            found[taken.contains(block[:, None], found)] = -1
+            found = np.take_along_axis(found, (found < 0).argsort(axis=1, kind="stable")[:, :k], 1)
+            exact = (
+                pair_scores(users, items, block.repeat(k), found.ravel()).reshape(found.shape) + bias[found]
+            )
+            exact[found < 0] = -np.inf
+            order, filled = np.lexsort((found, -exact)), slice(start, start + len(block))
+            top[filled], scores[filled] = (np.take_along_axis(one, order, 1) for one in (found, exact))
+        return top, scores
+
+    def _padded(self, vectors: Floats, bias: Floats | bool) -> Floats:
+        padded, width = np.zeros((len(vectors), self._graph.d), np.float32), vectors.shape[1]
+        padded[:, :width], padded[:, width] = vectors, bias
+        return padded
+
+
+class _Query(NamedTuple):
+    kind: int
+    vector: Floats
+    taken: Ints
+
+
+def build_index(
+    items: Floats, bias: Floats, catalogue: Catalogue, fold_in: FoldIn, known: Interactions
+) -> ItemIndex | None:
+    """None if the catalogue is too small for an index to pay, or if it would miss too much of exact lists."""
+    n_items = int(catalogue.on_sale.sum())
+    if n_items < MIN_ITEMS or n_items * items.shape[1] < MIN_CELLS:
+        return None
+    if not (queries := _sample_queries(fold_in, known)):
+        return None
+    index = ItemIndex.of(items, bias, catalogue.on_sale)
+    exact = np.array(list(_exact_lists(items, bias, catalogue.on_sale, queries)))
+    kinds = np.array([query.kind for query in queries])[:, None].repeat(TOP, axis=1)
+    groups = catalogue.group[exact]
+    parts = [kinds == kind for kind in np.unique(kinds)]
+    parts += [own for group in np.unique(groups) if (own := groups == group).sum() >= _MIN_GROUP_SLOTS]
+    for index.depth in DEPTHS:
+        found = np.zeros(exact.shape, bool)
+        for number, ((_, vector, taken), wanted) in enumerate(zip(queries, exact, strict=True)):
+            rows = index.nearest(vector, taken)
+            last = np.sort(items[rows] @ vector + bias[rows])[-TOP] if len(rows) >= TOP else -np.inf
+            # An item that only ties with the last one found is no loss. New items often share a vector.
+            found[number] = np.isin(wanted, rows) | (items[wanted] @ vector + bias[wanted] <= last + _TIE)
+        if (overlap := min(float(found[part].mean()) for part in parts)) >= MIN_OVERLAP + _MARGIN:
+            log.info(
+                "An approximate index of depth %d finds %.1f%% of exact lists.", index.depth, 100 * overlap
+            )
+            index.overlap = overlap
+            return index
+    log.info("An approximate index found only %.1f%% of exact lists, so lists stay exact.", 100 * overlap)
+    return None
+
+
+def _sample_queries(fold_in: FoldIn, history: Interactions) -> list[_Query]:
+    """Users as serving meets them: between visits, right after an event, and new with up to three items."""
+    n_users, rng = history.n_users, np.random.default_rng(0)
+    queries = []
+    for user in rng.choice(n_users, min(n_users, SAMPLED_USERS), replace=False).tolist():
+        own = np.arange(history.starts[user], history.starts[user + 1])
+        if not len(liked := own[history.weight[own] > 0]):
+            continue
+        taken, few = history.item[own[history.taken[own]]], rng.permutation(liked)[: rng.integers(1, 4)]
+        for kind, (edges, in_visit) in enumerate([(liked, False), (liked, True), (few, True)]):
+            times = None if history.time is None else history.time[edges]
+            at = float(times.max()) if in_visit and times is not None else None
+            vector = fold_in.vector(history.item[edges], history.weight[edges], times, at)
+            queries.append(_Query(kind, vector, taken if edges is liked else history.item[edges]))
+    return queries
+
+
+def _exact_lists(items: Floats, bias: Floats, on_sale: Bools, queries: list[_Query]) -> Iterator[Ints]:
+    bias = np.where(on_sale, bias, np.float32(-np.inf))
+    for start in range(0, len(queries), 32):
+        block = queries[start : start + 32]
+        for query, scores in zip(
+            block, np.stack([one.vector for one in block]) @ items.T + bias, strict=True
+        ):
+            scores[query.taken] = -np.inf
+            yield np.argpartition(scores, -TOP)[-TOP:]
