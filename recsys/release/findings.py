@@ -61,7 +61,8 @@ class Findings(Stored):
     calibration_params: list[float] = []
     """For `GroupCalibration.of`. The next night's calibration is anchored on them."""
     floor_part: float = 1
-    """The part of the supplier floors that the cap on lost recall could afford."""
+    """Under 1 if whole floors would lose too much recall, or leave the gap clearly worse than the
+    baseline's."""
     floors_since: float | None = None
     """Unix seconds since which the arm has had these floors. Only later traffic can have left them unpaid."""
     steps: dict[str, dict[str, float | None]] = {}

@@ -18,6 +18,7 @@ from recsys.release.manifest import BASELINE, FAIR, Manifest, Refusal
 from recsys.release.model import WANTED, Release
 
 SIGMAS = 3.0
+GAP_ALLOWANCE = 0.02
 TRAINING_NOISE = 0.02
 """Two sound runs on one log can differ by this share of their recall, however many users judge them."""
 MIN_KEPT = 0.7
@@ -238,11 +239,12 @@ def _less_fair(manifest: Manifest, arms: Collection[str]) -> Iterator[Refusal]:
             continue
         fair, baseline = manifest.metrics[arm], manifest.metrics[BASELINE]
         # The two figures can pull against each other, so one may give way while it stays within the budget.
-        for key, name, sign, limit in (
-            ("parity", "recall parity", -1, budget.min_parity),
-            (GAP_KEYS[budget.criterion], GAP_NAMES[budget.criterion], 1, max_gap),
+        # The gap's error takes pairs as independent, which makes it too small, so it gets an allowance.
+        for key, name, sign, limit, allowance in (
+            ("parity", "recall parity", -1, budget.min_parity, 0),
+            (GAP_KEYS[budget.criterion], GAP_NAMES[budget.criterion], 1, max_gap, GAP_ALLOWANCE),
         ):
-            if _beyond_noise(fair, baseline, key, sign) and sign * (fair[key] - limit) > 0:
+            if _beyond_noise(fair, baseline, key, sign, allowance) and sign * (fair[key] - limit) > 0:
                 own, rival = fair[key], baseline[key]
                 yield Refusal(
                     reason=f"{arm}'s {name} is {own:.3f}, worse than the baseline's {rival:.3f}",
@@ -250,11 +252,13 @@ def _less_fair(manifest: Manifest, arms: Collection[str]) -> Iterator[Refusal]:
                 )
 
 
-def _beyond_noise(fair: dict[str, Any], baseline: dict[str, Any], key: str, sign: int) -> bool:
+def _beyond_noise(
+    fair: dict[str, Any], baseline: dict[str, Any], key: str, sign: int, allowance: float
+) -> bool:
     if fair[key] is None or baseline[key] is None:
         return False
     error = math.hypot(fair[f"{key}_error"], baseline[f"{key}_error"])
-    return bool(sign * (fair[key] - baseline[key]) > SIGMAS * error)
+    return bool(sign * (fair[key] - baseline[key]) > SIGMAS * error + allowance)
 
 
 def missing_arms(release: Release, needed: Collection[str]) -> Iterator[Refusal]:

@@ -40,7 +40,7 @@ def _arm_verdict(manifest: Manifest, arm: str) -> tuple[str, Tone]:
     if floors := found.limits.get("min_supplier_share"):
         effect += f" {floors.value:.0%} of suppliers get their floor."
     if found.floor_part < 1:
-        effect += f" --max-recall-loss allows only {found.floor_part:.0%} of each floor."
+        effect += f" Whole floors would cost too much, so each is at {found.floor_part:.0%} of its size."
     if found.budget_met:
         return f"{subject} meets the budget. {effect}", "good"
     names = _limit_names(budget)

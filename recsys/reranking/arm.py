@@ -138,6 +138,7 @@ def build_arm(
         min(max(market.known.n_users // 5, MIN_FLOOR_USERS), MAX_FLOOR_USERS) if ships else VALIDATION_USERS
     )
     sample, curves = market.traffic.sample(size, rng), fit.heads.curves
+    stored_users, baseline = baseline.users, market.visitors(baseline)
 
     # Heads.
     if fit.budget.fair_method == "fair-cda-paper":
@@ -172,14 +173,23 @@ def build_arm(
     scale, offset = (stretch * one for one in calibration.per_group(catalogue, market.demand))
     of_groups = scale, unit * offset + pivot * (1 - scale)
     of_suppliers = floor_scale, floor_offset + pivot * (1 - floor_scale)
-    return FairArm(scorer, exposure_at(stretch), curves, erasure, of_groups, of_suppliers)
+    return FairArm(
+        replace(scorer, users=stored_users), exposure_at(stretch), curves, erasure, of_groups, of_suppliers
+    )
 
 
 def _trim(baseline: Scorer, market: Market, holdout: Holdout, fit: ArmFit, rng: np.random.Generator) -> Trim:
-    users = holdout.users
-    if len(users) < VALIDATION_USERS:
+    users, weights = holdout.users, market.traffic.visits.copy()
+    if market.likely_users is not None:
+        # Held-out lists are made at the start of a visit. Other users stand for the rest of the traffic.
+        others = np.setdiff1d(market.traffic.sample(VALIDATION_USERS, rng).users, users)
+        weights[others] *= weights[users].sum() / (weights[others].sum() or 1)
+        vectors = market.likely_users.copy()
+        vectors[users] = baseline.users[users]
+        users, baseline = np.append(users, others), replace(baseline, users=vectors)
+    elif len(users) < VALIDATION_USERS:
         users = np.union1d(users, market.traffic.sample(VALIDATION_USERS - len(users), rng).users)
-    sample = Sample(users := rng.permutation(users), market.traffic.visits[users])
+    sample = Sample(users := rng.permutation(users), weights[users])
     erasure = fit.heads.erasure(baseline, market)
     erased = erasure.apply(baseline)
     pivot, unit = pivot_and_spread(erased, market.catalogue, users, rng)

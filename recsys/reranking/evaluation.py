@@ -5,7 +5,7 @@ do, on any night, so they can say whether the budget is met.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 from zlib import crc32
 
@@ -64,7 +64,6 @@ def fitting_half(holdout: Holdout, users: IdMap) -> Bools:
 
 def validate_arm(
     baseline: Scorer,
-    likely_users: Floats,
     market: Market,
     holdout: Holdout,
     fitting: Bools,
@@ -72,12 +71,10 @@ def validate_arm(
     seed: int,
     previous: Floats | None = None,
 ) -> ValidatedArm:
-    """`baseline` has the users' vectors for the start of a visit, which is when held-out lists are made."""
     fit = fit_arm(baseline, market, holdout.where(fitting), budget, seed, previous)
-    arm = build_arm(replace(baseline, users=likely_users), market, fit, seed, ships=False)
+    arm = build_arm(baseline, market, fit, seed, ships=False)
     exposure = arm.exposure if budget.is_calibrated and fit.steps else None
-    scorer = replace(arm.scorer, users=baseline.users)
-    return ValidatedArm(fit, exposure, Measured.of(scorer, holdout), fitting, scorer)
+    return ValidatedArm(fit, exposure, Measured.of(arm.scorer, holdout), fitting, arm.scorer)
 
 
 def findings_of(

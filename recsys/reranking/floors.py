@@ -99,9 +99,9 @@ class FloorSolver:
         last_place = candidates.cutoffs(candidates.height)[0]
         usual = np.median(last_place[last_place > 0]) if (last_place > 0).any() else 0
         count, total = (
-            sums_by(self._supplier, one, len(shares)) for one in (self._weight > 0, candidates.height)
+            sums_by(self._supplier, self._weight * one, len(shares)) for one in (1, candidates.height)
         )
-        self._depth = np.maximum(MIN_REACH * usual - total / np.maximum(count, 1), 0).astype(np.float32)
+        self._depth = np.maximum(MIN_REACH * usual - total / np.maximum(count, 1e-9), 0).astype(np.float32)
         """How far each supplier's own pivot is below the common one."""
 
     def affine(self, multipliers: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """What the fair arm needs to know of the log: each supplier's demand, and who is likely to ask for a list."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from recsys.data.interactions import Interactions
 from recsys.metrics.gaps import calibrate
 from recsys.metrics.ranking import TOP
 from recsys.reranking.popular import fair_popular_scores
+from recsys.retrieval.scorer import Scorer
 
 MIN_RETURN_CHANCE = 0.05
 """Relative to the likeliest user's. Even a long-gone user may come back, or get an email."""
@@ -93,6 +94,8 @@ class Market:
     traffic: Traffic
     popular: Floats
     """[items]: the fair arm's scores for a user without positives."""
+    likely_users: Floats | None = None
+    """[users, width]: as users will come, if that differs from their vectors for the start of a visit."""
 
     @classmethod
     def of(
@@ -110,6 +113,18 @@ class Market:
             Traffic.of(known),
             fair_popular_scores(recent_demand(known, half_life), catalogue),
         )
+
+    def visitors(self, scorer: Scorer) -> Scorer:
+        """The scorer, with every other user as they will come.
+
+        Exports and home pages use the vectors for the start of a visit, and a site that refreshes its lists
+        after each event uses the others. The floors are solved for half of each.
+        """
+        if self.likely_users is None:
+            return scorer
+        users = scorer.users.copy()
+        users[1::2] = self.likely_users[1::2]
+        return replace(scorer, users=users)
 
     @property
     def supplier_demand(self) -> Floats:

@@ -174,8 +174,15 @@ class Trim:
         demand = self._holdout.catalogue.by_group(self._demand)
         objective = _Objective(self.baseline, heads, demand, budget, max_loss)
         for step in range(STEPS):
-            multipliers = self.multipliers(params, multipliers) if step else multipliers
             params = self._improved(params, multipliers, objective, reach=1.5 * 0.5**step)
+            multipliers = self.multipliers(params, multipliers)
+        # Floors widen the gap. They outrank its limit, but may not make it clearly worse than before.
+        for _ in range(3):
+            if not (multipliers > 1).any() or not objective.worsens_gap(self.trial(params, multipliers)):
+                break
+            self.floor_part *= 0.75
+            params = self._improved(params, self.multipliers(params, multipliers), objective, reach=0.4)
+            multipliers = self.multipliers(params, multipliers)
         if previous is None:
             return params
         old, new = (self.trial(one, self.no_floors).evaluation.exposure for one in (previous, params))
@@ -262,6 +269,7 @@ class _Objective:
             before.cells.gap_error(budget.criterion) or 0,
         )
         allowed = budget.gap_allowed(gap)
+        self._worst_gap = max(allowed, gap) + max(3 * self._gap_error, budget.gap_floor / 2)
         # Noise alone makes a gap of about one standard error, which is not worth chasing.
         self._max_gap = max(
             allowed - min(NOISE_MARGIN * self._gap_error, allowed / 2), min(self._gap_error, allowed)
@@ -288,6 +296,9 @@ class _Objective:
             recall_loss=np.array([_recall_loss(trial, self._baseline)]),
             log_recall=self._log_recall(trial.evaluation) - self._parity_noise,
         )
+
+    def worsens_gap(self, trial: Trial) -> bool:
+        return (trial.evaluation.cells.gap(self._budget.criterion) or 0) > self._worst_gap
 
     def penalties(self, measures: Measures, params: Floats) -> list[Floats]:
         loss = measures.recall_loss
