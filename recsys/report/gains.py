@@ -42,6 +42,7 @@ def gains_section(release: Release, arm: str) -> Section:
 
     order = np.argsort(old - new, kind="stable")
     curves = [_lorenz(name, shares) for name, shares in ((BASELINE, old), (arm, new), ("demand", demand))]
+    curves.append(Series("all equal", [0, 100], [0, 100]))
     return Section(
         f"Who gains in {arm}",
         [

@@ -70,12 +70,13 @@ def test_floors_hold_for_the_users_who_are_likely_to_come(shop):
     scorer, market, _ = shop
     regulars = scorer.users[:, 0] > 0.3
     expected = replace(market, traffic=Traffic(np.where(regulars, 1, 0.05), 0))
-    blind, informed = (
-        market.catalogue.by_supplier(item_slots(floors_alone(scorer, one), market, regulars))
-        for one in (market, expected)
-    )
-    assert suppliers_served(blind, market.supplier_demand) < 0.8
-    assert suppliers_served(informed, market.supplier_demand) > 0.9
+
+    def served(arm):
+        slots = item_slots(arm, market, regulars) + 0.05 * item_slots(arm, market, ~regulars)
+        return suppliers_served(market.catalogue.by_supplier(slots), market.supplier_demand)
+
+    assert served(floors_alone(scorer, market)) < 0.85
+    assert served(floors_alone(scorer, expected)) == 1
 
 
 def test_users_who_left_long_ago_are_unlikely_to_come():
