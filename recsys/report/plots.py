@@ -24,7 +24,8 @@ class Axis:
     @classmethod
     def covering(cls, values: Iterable[float], start: float, end: float) -> Self:
         finite = [value for value in values if math.isfinite(value)] or [0.0]
-        low, high = min(finite), max(finite)
+        # Rounded, so that a sum of shares that ends at 100.0000001 adds no tick.
+        low, high = (float(f"{value:.6g}") for value in (min(finite), max(finite)))
         rough = max(high - low, 1e-3 * abs(high), 1e-6) / 5
         if all(isinstance(value, int) for value in finite):
             rough = max(rough, 1)

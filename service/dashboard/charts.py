@@ -17,7 +17,7 @@ Mark = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Range:
+class Ruler:
     """An interval on a ruler, with the line that it must clear."""
 
     ticks: list[tuple[float, str]]
@@ -35,7 +35,7 @@ class Range:
         line: float,
         others: Sequence[Interval] = (),
         fairness: Fairness | None = None,
-    ) -> "Range | None":
+    ) -> "Ruler | None":
         """The ruler also covers `others`, so that several arms share a scale.
 
         A change in exposure takes its tone from `fairness`, since more is not always fairer.

@@ -51,11 +51,15 @@ def status(arm: SupplierInArm) -> StyledText:
     )
 
 
+def floor_text(arm: ArmSummary) -> str:
+    return f"{arm.min_supplier_share:.0%} of demand" if arm.has_floors else "none"
+
+
 def arms_table(arms: Mapping[str, ArmSummary]) -> Table:
     rows = [
         [
             name,
-            f"{arm.min_supplier_share:.0%} of demand" if arm.has_floors else "none",
+            floor_text(arm),
             *map(number, (arm.slots, arm.suppliers_shown, arm.suppliers_due)),
             percent(arm.suppliers_served),
         ]

@@ -56,9 +56,9 @@ def test_the_page_follows_an_experiment_in_a_browser(browser, serve, home, monke
         browser.follow("#past tbody a")
         assert (text("#verdict h2"), text("h1 q")) == ("Ship Fair-CDA", MARKUP)
 
-        put_model(store, SNAPSHOT, read_snapshot(store).model_copy(update={"as_of": site.now - 3600}))
+        put_model(store, SNAPSHOT, read_snapshot(store).model_copy(update={"as_of": site.now - 5 * DAY}))
         browser.execute_script("getSelection().selectAllChildren(document.body); scrollTo(0, 9999)")
-        eventually(lambda: "60 minutes old" in text("#stale"))
+        eventually(lambda: "5 days old" in text("#stale"))
         assert (
             browser.execute_script("return document.querySelector('#stale').getBoundingClientRect().top") == 0
         )
@@ -113,7 +113,7 @@ def test_the_page_says_who_gets_which_arm(plan, arms, words):
 
 
 def test_a_ruler_has_no_tick_below_a_total_loss():
-    drawn = charts.Range.of(Interval(estimate=-0.96, low=-1, high=2), -0.05)
+    drawn = charts.Ruler.of(Interval(estimate=-0.96, low=-1, high=2), -0.05)
     assert drawn.ticks[0][1] == "−100"
 
 
@@ -121,7 +121,7 @@ def test_a_ruler_has_no_tick_below_a_total_loss():
     ("low", "high", "tone"), [(-0.04, 0.1, "good"), (-0.06, 0.1, "open"), (-0.3, -0.06, "bad")]
 )
 def test_an_interval_is_drawn_on_the_side_of_the_margin_where_it_lies(low, high, tone):
-    drawn = charts.Range.of(Interval(estimate=(low + high) / 2, low=low, high=high), -0.05)
+    drawn = charts.Ruler.of(Interval(estimate=(low + high) / 2, low=low, high=high), -0.05)
     assert drawn.tone == tone
     assert [x > drawn.line for x in drawn.bounds] == [low > -0.05, high > -0.05]
 
