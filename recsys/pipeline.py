@@ -137,13 +137,13 @@ def run_pipeline(
     baseline, created = baselines.of(backbone.embeddings, edges, cold_config), time.time()
     market, findings, curves = baseline.market, {}, {"backbone": backbone.curve}
     with stage("Ranked the items for every user"):
-        arms = {BASELINE: stored_arm(baseline.scorer, baseline.popular, market)}
+        arms = {BASELINE: stored_arm(baseline.scorer, baseline.popular, market, backbone.embeddings.fold_in)}
     for name, arm in validated.items():
         with stage(f"Solved the floors of {name}, and ranked its items"):
             since = previous.floors_since(name, budgets[name])
             shown = _shown(impressions, name, since, catalogue)
             fair = build_arm(baseline.scorer, market, arm.fit, seed, exposure=arm.exposure, shown=shown)
-            arms[name] = stored_fair_arm(fair, arm.fit, market)
+            arms[name] = stored_fair_arm(fair, arm.fit, market, backbone.embeddings.fold_in)
         findings[name] = findings_of(arm, measured.get(BASELINE), arms[name], market, since or created)
         curves |= {f"{name}, {step}": curve for step, curve in fair.curves.items()}
 

@@ -4,6 +4,7 @@ It is a faiss HNSW graph over [item vector, bias] in half precision. It only pro
 are computed exactly. A release gets one only if it finds nearly all of the exact lists.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +38,13 @@ _TIE = 1e-5
 _ITEMS_AT_ONCE, _USERS_AT_ONCE = 1 << 16, 1 << 12
 
 
+def _faiss() -> Any:
+    """Imported only for a catalogue that needs it. Its own types lack the classes that are used here."""
+    import faiss
+
+    return faiss
+
+
 class ItemIndex:
     def __init__(self, graph: Any, on_sale: Bools, stored: Ints | None = None) -> None:
         self._graph, self._rows = graph, np.flatnonzero(on_sale).astype(np.int32)
@@ -47,11 +55,8 @@ class ItemIndex:
 
     @classmethod
     def of(cls, items: Floats, bias: Floats, on_sale: Bools) -> Self:
-        import faiss
-
-        graph = faiss.index_factory(
-            -(-(items.shape[1] + 1) // _LANES) * _LANES, _GRAPH, faiss.METRIC_INNER_PRODUCT
-        )
+        width = math.ceil((items.shape[1] + 1) / _LANES) * _LANES
+        graph = _faiss().index_factory(width, _GRAPH, _faiss().METRIC_INNER_PRODUCT)
         graph.hnsw.efConstruction = _BUILD_DEPTH
         index = cls(graph, on_sale)
         for rows in np.array_split(index._rows, 1 + len(index._rows) // _ITEMS_AT_ONCE):
@@ -61,17 +66,13 @@ class ItemIndex:
     @classmethod
     def open(cls, stored: Ints, on_sale: Bools) -> Self:
         """Without a copy, so that workers share a release's memory map."""
-        import faiss
-
-        return cls(
-            faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), stored.size)), on_sale, stored
-        )
+        faiss = _faiss()
+        graph = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), stored.size))
+        return cls(graph, on_sale, stored)
 
     def arrays(self) -> dict[str, Any]:
         """The fields of `Arm` that hold it."""
-        import faiss
-
-        return {"index": faiss.serialize_index(self._graph), "index_overlap": np.array([self.overlap])}
+        return {"index": _faiss().serialize_index(self._graph), "index_overlap": np.array([self.overlap])}
 
     @property
     def depth(self) -> int:

@@ -89,21 +89,19 @@ class UserHistory:
         """The positives, and the rows that stay out of the user's lists."""
         history, own, rows = self._release.history, self._edges, self._items
         weights, times = history.weight[own], None if history.time is None else history.time[own]
-        taken, changed = history.taken[own], self._changed
+        is_taken, changed = history.taken[own], self._changed
         if replaced := [place for row in changed if (place := self._place(row)) is not None]:
-            weights, taken = weights.copy(), taken.copy()
-            weights[replaced], taken[replaced] = 0, False
-        taken = rows[taken]
+            weights, is_taken = weights.copy(), is_taken.copy()
+            weights[replaced], is_taken[replaced] = 0, False
+        taken = rows[is_taken]
         if not weights.all():
             kept = weights.nonzero()[0]
             rows, weights, times = rows[kept], weights[kept], None if times is None else times[kept]
         if liked := [(row, _WEIGHTS[kind], time) for row, (kind, time) in changed.items() if _WEIGHTS[kind]]:
-            more = list(zip(*liked, strict=True))
-            rows, weights = (
-                np.concatenate([rows, more[0]]),
-                np.concatenate([weights, more[1]], dtype=np.float32),
-            )
-            times = None if times is None else np.concatenate([times, more[2]])
+            new_rows, new_weights, new_times = zip(*liked, strict=True)
+            rows = np.concatenate([rows, new_rows])
+            weights = np.concatenate([weights, new_weights], dtype=np.float32)
+            times = None if times is None else np.concatenate([times, new_times])
         if out := [row for row, (kind, _) in changed.items() if kind in (Kind.ENROLL, Kind.DISLIKE)]:
             taken = np.concatenate([taken, out], dtype=np.int32)
         return Positives(rows, weights, times), taken
