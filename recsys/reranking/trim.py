@@ -18,7 +18,6 @@ from scipy.optimize import least_squares
 from recsys.arrays import Floats, sums_by
 from recsys.data.split import split_by_time
 from recsys.metrics.evaluation import Evaluation
-from recsys.metrics.gaps import calibrate
 from recsys.metrics.holdout import Holdout
 from recsys.release.budget import MAX_AUC_LOSS, Budget
 from recsys.reranking.calibration import GroupCalibration, no_trim, usual_sizes
@@ -41,11 +40,11 @@ PARITY_SPREAD, LOSS_SPREAD = 0.11, 0.01
 predict. Measured on seven logs. A holdout's own figure counts as far as its error is smaller than this."""
 MIN_HEADS = 0.3
 """The trim leaves at least this share of the heads' change, unless the cap on lost recall forbids it."""
-EXPOSURE_NOISE = 0.03
-"""A trim that moves exposure by much less than this from last night's is taken for noise, and mostly
-undone."""
-MIN_STEP = 0.25
+MIN_STEP = 0.1
 """The share of the way from last night's trim to tonight's that is always gone."""
+EXPOSURE_NOISE = 2.0
+"""Over the root of the number of hits, this is about the most that noise moves the exposure that a trim
+aims at: 12 points with 300 hits, and 3 with 4,000. Only a difference beyond it is followed at once."""
 
 # A penalty is (amount / tolerance)². The tolerances give the order in which limits are given up:
 # the gap first, then parity and exposure, and the caps on lost recall and AUC last.
@@ -116,11 +115,12 @@ class Trim:
     def _hit_chances(self) -> Floats:
         """For each candidate, its expected part of its user's recall, from its baseline score."""
         scores = self._heights + self._erased
-        margin = scores - self._candidates.cutoffs(scores)[0][self._candidates.row].clip(min=-1e9)
+        last_place = np.maximum(self._candidates.cutoffs(scores)[0], scores.min())
+        margin = scores - last_place[self._candidates.row]
         part, listed = np.zeros(len(scores)), self._place >= 0
         part[self._place[listed]] = (1 / np.bincount(self._holdout.row))[self._holdout.row[listed]]
         chances = np.zeros(len(scores))
-        chances[self._counted] = calibrate(margin[self._counted], part[self._counted])
+        chances[self._counted] = _smooth_means(margin[self._counted], part[self._counted])
         return chances
 
     def _calibrated(self, params: Floats) -> tuple[Floats, Floats]:
@@ -186,8 +186,9 @@ class Trim:
         if previous is None:
             return params
         old, new = (self.trial(one, self.no_floors).evaluation.exposure for one in (previous, params))
-        moved = float(np.nan_to_num(new - old).max()) ** 2
-        return previous + max(moved / (moved + EXPOSURE_NOISE**2), MIN_STEP) * (params - previous)
+        moved = max(float(np.nan_to_num(new - old).max()), 1e-9)
+        noise = EXPOSURE_NOISE / math.sqrt(self.baseline.evaluation.found.sum() + 1)
+        return previous + max(1 - noise / moved, MIN_STEP) * (params - previous)
 
     def _improved(self, params: Floats, multipliers: Floats, objective: "_Objective", reach: float) -> Floats:
         """The best parameters near these, taking lost recall as quadratic and the rest as linear."""
@@ -227,6 +228,25 @@ class Trim:
         lower[0], upper[0] = max(lower[0], -1), min(upper[0], 0.05)
         best: Floats = least_squares(residuals, params, bounds=(lower, upper), x_scale=sizes, max_nfev=60).x
         return best
+
+
+def _smooth_means(margin: Floats, values: Floats) -> Floats:
+    """A Poisson regression of the values on the margin, with three coefficients.
+
+    An isotonic fit to a few hundred hits has steps, which made the expected loss jump by a third between
+    nights.
+    """
+    squashed = np.arcsinh(margin / (np.median(np.abs(margin)) or 1)).clip(-3, 3)
+    level = np.rint((squashed + 3) * 20).astype(int)
+    counts, totals = (np.bincount(level, weights, 121) for weights in (None, values))
+    powers = np.vander(np.linspace(-3, 3, 121), 3)
+    coefficients = np.array([0, 0, math.log(values.mean() + 1e-9)])
+    for _ in range(25):
+        means = counts * np.exp(powers @ coefficients)
+        step = np.linalg.solve((powers.T * means) @ powers + 1e-3 * np.eye(3), powers.T @ (totals - means))
+        coefficients += step / max(np.abs(powers @ step).max(), 1)
+    fitted: Floats = np.maximum.accumulate(np.exp(powers @ coefficients) * (counts > 0))[level]
+    return fitted
 
 
 def _cap_aim(budget: Budget, holdout: Holdout) -> float:

@@ -85,8 +85,8 @@ def test_the_trim_ignores_a_small_difference_from_last_night_and_follows_a_large
     near, far = (
         fitted(biased, previous=tonight + step * scale).params[1] - tonight[1] for step in (0.005, 0.3)
     )
-    assert near > 0.7 * 0.005
-    assert far < 0.2 * 0.3
+    assert near > 0.85 * 0.005
+    assert far < 0.3 * 0.3
 
 
 def test_a_floor_on_a_groups_exposure_is_met(biased):
