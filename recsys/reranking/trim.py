@@ -25,6 +25,7 @@ from recsys.reranking.floors import FloorSolver
 from recsys.reranking.heads import Erasure
 from recsys.reranking.limits import exposure_error
 from recsys.retrieval.scorer import Scorer
+from recsys.retrieval.topk import workers
 
 STEPS = 3
 NOISE_MARGIN = 1.5
@@ -199,9 +200,12 @@ class Trim:
                 values, self._floors.respond(self._calibrated(values)[0], multipliers, self.floor_part)
             )
 
-        sizes, here = usual_sizes(self.n_groups), trial(params)
+        sizes = usual_sizes(self.n_groups)
         steps = 0.25 * sizes
-        probes = [trial(params + step) for step in np.diag(steps)]
+        with workers() as pool:
+            here, behind, *probes = pool.map(
+                trial, [params, params - np.diag(steps)[1], *(params + np.diag(steps))]
+            )
         smooth = np.concatenate(objective.expected(here))
         slopes = np.column_stack([np.concatenate(objective.expected(one)) - smooth for one in probes])
 
@@ -210,9 +214,12 @@ class Trim:
         swaps = np.column_stack(
             [(move := one.heights - here.heights)[tenth] - move[eleventh] for one in probes]
         )
-        behind = objective.expected(trial(params - np.diag(steps)[1])).recall_loss[0]
         curvature = swaps.T.astype(float) @ swaps
-        curvature *= max(slopes[0, 1] + behind - smooth[0], 0) / 2 / (curvature[1, 1] or 1)
+        curvature *= (
+            max(slopes[0, 1] + _expected_loss(behind, self.baseline) - smooth[0], 0)
+            / 2
+            / (curvature[1, 1] or 1)
+        )
         slopes[0] -= curvature.diagonal()
 
         measured = objective.measured(here)
@@ -226,7 +233,9 @@ class Trim:
 
         lower, upper = params - reach * sizes, params + reach * sizes
         lower[0], upper[0] = max(lower[0], -1), min(upper[0], 0.05)
-        best: Floats = least_squares(residuals, params, bounds=(lower, upper), x_scale=sizes, max_nfev=60).x
+        best: Floats = least_squares(
+            residuals, params, bounds=(lower, upper), x_scale=sizes, ftol=1e-4, max_nfev=40
+        ).x
         return best
 
 

@@ -71,7 +71,7 @@ def top_k(
         slots = first + row[kept], rank[kept]
         top_items[slots], top_scores[slots] = offered[column[order[kept]]], score[order[kept]]
 
-    with _workers() as pool:
+    with workers() as pool:
         list(pool.map(fill, range(0, len(wanted), size)))
     return top_items, top_scores
 
@@ -86,7 +86,7 @@ def _best_first(row: Ints, score: Floats) -> Ints:
 
 
 @contextmanager
-def _workers() -> Iterator[ThreadPoolExecutor]:
+def workers() -> Iterator[ThreadPoolExecutor]:
     """A block to each core. Left to the libraries, only the products would run in parallel."""
     cores = torch.get_num_threads()
     torch.set_num_threads(1)
