@@ -13,7 +13,7 @@ from recsys.classify.labels import read_labels
 from recsys.classify.metrics import METRIC_MEANINGS, measure, metric_headings, pair_gaps
 from recsys.classify.model import Classifier
 from recsys.classify.networks import DecisionRule, Outputs, sigmoid
-from recsys.classify.objective import DecisionObjective
+from recsys.classify.objective import DEFAULT_GAPS, DecisionObjective
 from recsys.classify.report import group_table, pair_parts, worst_pair_text
 from recsys.classify.settings import RowSettings, TrainSettings
 from recsys.errors import InputError
@@ -146,6 +146,14 @@ def _gap_on_table(
         return text, "plain", sections
     text = f"On this table, {worst_pair_text(pairs, criterion)}{remark}"
     if pairs[0].excess <= 0:
+        # A group that was small in training got a wide limit, which a larger table can show to be lax.
+        usual = DEFAULT_GAPS[criterion]
+        if any(pair.gap - 1.96 * pair.error > usual for pair in pairs):
+            return (
+                f"{text} Even so, a gap is above the usual limit of {usual:g}, beyond noise.",
+                "plain",
+                sections,
+            )
         return text, "good", sections
     if all(pair.excess <= 1.96 * pair.error for pair in pairs):
         return (

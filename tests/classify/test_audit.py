@@ -69,3 +69,9 @@ def test_a_group_that_the_model_cannot_tell_apart_is_hardly_pushed(faircda, fit,
     assert before["f"] > 80 > 20 > after["f"]
     assert abs(before["x"] - after["x"]) < 1
     assert flipped["x"] < 3 < 10 < flipped["f"]
+
+
+def test_a_wide_limit_does_not_hide_a_large_gap(faircda, fit, applications):
+    model = fit(applicants(600), *FIT, *QUICK, "--criterion", "dp", "--max-gap", "0.9")
+    text = faircda("audit", model, applications, "--budget", 1)
+    assert "within the 0.900 allowed. Even so, a gap is above the usual limit of 0.02" in text
