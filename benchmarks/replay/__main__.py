@@ -60,6 +60,8 @@ def _tables(results: dict[str, dict[str, Any]]) -> Iterator[str]:
             for name, one, seconds in _models(parts)
         ),
     )
+    if not any("new_items" in parts for parts in results.values()):
+        return
     yield table(
         ["split", "items made new", "Recall@10 among them", "with means by supplier and category", "ratio"],
         (

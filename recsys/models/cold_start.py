@@ -121,7 +121,7 @@ class ColdStartTrainer:
 
         def scores(config: ColdStartConfig) -> Floats:
             if config.method == "means":
-                return sample.scores(with_new_items(items, self._catalogue, events > 0))
+                return sample.scores(with_new_items(items, self._catalogue, train.demand * ~hidden))
             estimates = np.zeros_like(items)
             estimates[hidden] = self._estimates(replace(fit(config.ridge), power=config.power), hidden)
             return sample.scores(estimates)

@@ -79,7 +79,8 @@ class ContentModel:
         found = features(title, category, supplier)
         rows, weights = self.names.indexes(found), np.fromiter(found.values(), np.float32)
         sums = weights[rows >= 0] @ self.table[rows[rows >= 0]].astype(np.float32)
-        return self.rescaled(sums[None])[0]
+        vector: Floats = self.rescaled(sums[None])[0]
+        return vector
 
     def rescaled(self, sums: Floats) -> Floats:
         """The vectors for some rows of p."""
