@@ -37,6 +37,8 @@ MAX_TEXT = 1000
 
 def id_texts(value: object) -> list[Any]:
     """One value or several. A whole number has one spelling; 7.0 and true have several, and are refused."""
+    if type(value) is list and set(map(type, value)) <= {str}:
+        return value
     values = (
         value if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else [value]
     )

@@ -14,6 +14,8 @@ from recsys.retrieval.catalogue import LiveCatalogue
 
 _WORTH_A_PRODUCT = 6
 """A matrix product first repacks the items, which costs about as much as scoring four vectors."""
+_WORTH_A_PARTITION = 128
+"""Fewer scores are quicker to sort whole."""
 _SUBSETS, _SUBSET_BYTES = 24, 1 << 20
 """So many sets of rows, of up to this size, keep a copy of their vectors, since gathering them is slow."""
 
@@ -128,7 +130,12 @@ class ArmScores:
 
 def best(scores: Floats, skip: Ints | list[int], k: int) -> tuple[Ints, Floats]:
     """The places and values of the k highest scores above -inf, best first. `skip` is set to -inf."""
-    scores[skip] = -np.inf
+    if len(skip):
+        scores[skip] = -np.inf
+    if len(scores) <= _WORTH_A_PARTITION:
+        order = (-scores).argsort(kind="stable")[:k].astype(np.int32)
+        if len(values := scores.take(order)) and values[-1] > -np.inf:
+            return order, values
     floor = -np.inf
     if len(scores) > k:
         partitioned = scores.copy()
