@@ -93,7 +93,8 @@ def replay(release: Release, events: Interactions) -> dict[str, ReplayCounts]:
                     found[name][[item for item in positives if item in listed]] += 1
             earlier += tuple((ids[item], kind, time) for item, kind in now)
             taken += (item for item, kind in now if kind != Kind.CLICK)
-    return {name: ReplayCounts(wanted, found[name], slots[name], release.demand) for name in found}
+    demand = release.demand_by_supplier
+    return {name: ReplayCounts(wanted, found[name], slots[name], demand) for name in found}
 
 
 def _sampled(today: Interactions, dataset: Dataset, seed: int) -> Interactions:

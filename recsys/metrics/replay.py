@@ -4,23 +4,24 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Self
 
-from recsys.arrays import Ints
+from recsys.arrays import Floats, Ints
 from recsys.data.catalogue import Catalogue
+from recsys.metrics.evaluation import suppliers_served
 
 POPULARITY = "recent popularity"
 
 
 @dataclass(frozen=True)
 class ReplayCounts:
-    """Each array has a count for each item."""
+    """The first three arrays have a count for each item."""
 
     wanted: Ints
     """Events."""
     found: Ints
     """Those that were in the list shown just before."""
     slots: Ints
-    demand: Ints
-    """Positives that the model had trained on."""
+    demand: Floats
+    """For each supplier, the demand that the release knew of."""
 
     def __add__(self, later: Self) -> Self:
         return type(self)(
@@ -39,11 +40,7 @@ class ReplayCounts:
         return float((found / wanted).min() / (found / wanted).max())
 
     def suppliers_served(self, catalogue: Catalogue) -> float | None:
-        """Of the suppliers whose share of demand is worth four slots, the share that got half of that."""
-        slots = catalogue.by_supplier(self.slots)
-        demand = catalogue.by_supplier(self.demand * catalogue.on_sale)
-        due = demand * slots.sum() / max(demand.sum(), 1)
-        return float((slots >= due / 2)[due >= 4].mean()) if (due >= 4).any() else None
+        return suppliers_served(catalogue.by_supplier(self.slots), self.demand)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def test_parity_and_suppliers_served_by_hand():
         return np.bincount([0, 60, 61], [big, s0, s1], 120).astype(int)
 
     counts = ReplayCounts(
-        per_item(10, 4, 4), per_item(5, 1, 0), per_item(96, 4, 0), demand=per_item(87, 10, 3)
+        per_item(10, 4, 4), per_item(5, 1, 0), per_item(96, 4, 0), demand=np.array([87, 10, 3, 0, 0, 0])
     )
     assert counts.parity(RELEASE.catalogue) == (1 / 8) / (5 / 10)
     assert counts.suppliers_served(RELEASE.catalogue) == 1 / 2
