@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recsys.arrays import Bools, Floats
+from recsys.arrays import Bools
 from recsys.data.dataset import Dataset
 from recsys.data.interactions import Interactions
 from recsys.models.backbone import WarmStart
@@ -12,6 +12,7 @@ from recsys.models.cold_start import ColdStartConfig
 from recsys.progress import log
 from recsys.release.budget import Budget
 from recsys.release.model import PROMPTED, TRAINED, Release
+from recsys.reranking.trim import Anchor
 from recsys.retrieval.batch import edges_of
 
 MAX_LEAKED_SHARE = 0.05
@@ -49,13 +50,17 @@ class PreviousRun:
         stored = self._live.manifest.settings.cold_start if self._live else None
         return ColdStartConfig(**stored) if stored else None
 
-    def calibration(self, arm: str, budget: Budget) -> Floats | None:
+    def calibration(self, arm: str, budget: Budget) -> Anchor | None:
         """The arm's last calibration, unless its budget or the groups have changed since."""
         live = self._live
         if not live or live.manifest.budgets.get(arm) != budget or live.catalogue.group_names != self._groups:
             return None
         found = live.manifest.fairness[arm]
-        return np.array(found.calibration_params) if found.calibration_params and found.steps else None
+        return (
+            Anchor(np.array(params), found.floor_part)
+            if (params := found.calibration_params) and found.steps
+            else None
+        )
 
     def floors_since(self, arm: str, budget: Budget) -> float | None:
         """Since when the arm has had these floors. None if they are new."""

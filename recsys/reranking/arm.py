@@ -23,7 +23,7 @@ from recsys.reranking.calibration import GroupCalibration, no_trim
 from recsys.reranking.floors import FloorSolver, floor_shares, pivot_and_spread
 from recsys.reranking.heads import Erasure, Heads, train_heads
 from recsys.reranking.market import Market, Sample, shares_of
-from recsys.reranking.trim import Trim
+from recsys.reranking.trim import Anchor, Trim
 from recsys.retrieval.scorer import Scorer
 
 MIN_USERS = 30
@@ -34,6 +34,8 @@ VALIDATION_USERS = 4_000
 """The floors of a model that does not ship only have to cost about what the real ones will."""
 MIN_FLOOR_USERS, MAX_FLOOR_USERS = 25_000, 100_000
 """The shipped floors are solved for a fifth of the users, within these bounds."""
+MAX_STRETCH = 1.15
+"""The most that a group's scores are scaled to hold its exposure. No held-out event checks that step."""
 PAPER_STRENGTH = 10.0
 """For the published method, on a log too small to choose λ."""
 
@@ -87,10 +89,10 @@ def fit_arm(
     holdout: Holdout,
     budget: Budget,
     seed: int,
-    previous: Floats | None = None,
+    previous: Anchor | None = None,
     gamma: float = GAMMA,
 ) -> ArmFit:
-    """`previous` are last night's parameters, under the same budget and groups."""
+    """`previous` is last night's result, under the same budget and groups."""
     catalogue, rng = market.catalogue, np.random.default_rng(seed)
     holdout = holdout.where(np.isin(holdout.relevant.user, rng.permutation(holdout.users)[:TRIM_USERS]))
     published, params = budget.fair_method == "fair-cda-paper", no_trim(holdout.n_groups)
@@ -107,7 +109,7 @@ def fit_arm(
     steps = {"baseline": trim.baseline, "heads": trim.trial(params, trim.no_floors)}
     multipliers: Floats = trim.no_floors
     if budget.min_supplier_share:
-        trim.limit_floors(budget)
+        trim.limit_floors(budget, previous)
         multipliers = trim.multipliers(params)
         steps["heads, floors"] = trim.trial(params, multipliers)
     if budget.is_calibrated:
@@ -153,9 +155,9 @@ def build_arm(
     scorer = erasure.apply(baseline).moved(scale, unit * offset + pivot * (1 - scale))
 
     # Floors. They lift the small suppliers' group too, so they and the groups' exposure are solved in turns.
-    floors = FloorSolver(
-        scorer, market, sample, floor_shares(market, fit.budget.min_supplier_share, shown), pivot
-    )
+    # Floors that the budget cannot afford whole cannot afford a repayment either.
+    shares = floor_shares(market, fit.budget.min_supplier_share, shown if fit.floor_part == 1 else None)
+    floors = FloorSolver(scorer, market, sample, shares, pivot)
     heights, group = floors.candidates.height, catalogue.group[floors.candidates.item]
     stretch = np.ones(len(catalogue.group_names) + 1, np.float32)
     multipliers = floors.solve(heights, 3, part=fit.floor_part)
@@ -213,11 +215,13 @@ def _stretch_to(wanted: Floats, exposure_at: Callable[[Floats], Floats], stretch
     for _ in range(5):
         if np.abs(last).max() < 0.004:
             break
-        stretch = stretch * np.exp(np.append(gain * (last - last @ wanted), 0).clip(-0.1, 0.1)).astype(
-            np.float32
-        )
-        now = miss(stretch)
-        gain, last = gain * float(np.clip(last @ last / max(float(last @ (last - now)), 1e-12), 0.3, 3)), now
+        step = np.append(gain * (last - last @ wanted), 0).clip(-0.1, 0.1)
+        tried = (stretch * np.exp(step)).clip(1 / MAX_STRETCH, MAX_STRETCH).astype(np.float32)
+        now = miss(tried)
+        gain *= float(np.clip(last @ last / max(float(last @ (last - now)), 1e-12), 0.3, 3))
+        # The floors can pin a group's exposure, and a stretch would then only distort the scores.
+        if now @ now < 0.9 * last @ last:
+            stretch, last = tried, now
     return stretch
 
 

@@ -18,6 +18,8 @@ from recsys.metrics.ranking import TOP
 from recsys.retrieval.scorer import Scorer
 
 BLOCK_SCORES = 1 << 21
+TIE_BREAK = 1e-5
+"""Taken off the score of each further copy of a vector, so that a list holds ten items and not every tie."""
 SPARE_PAIRS = 12
 """Kept for each supplier beyond its quota, because other suppliers compete for the same users' slots."""
 
@@ -50,12 +52,16 @@ class Candidates:
         `quota` is each supplier's number of pairs per user, where a pair counts as much as its user's weight,
         whose mean is 1. `users` must be in random order, since the first ones set the bar for the rest.
         """
-        offered = np.flatnonzero(catalogue.on_sale)
+        copy = _copy_numbers(scorer, known, catalogue, quota)
+        offered = np.flatnonzero(catalogue.on_sale & (copy <= TOP))
         offered = offered[np.argsort(catalogue.group[offered], kind="stable")]
         column_of = np.full(len(catalogue), -1)
         column_of[offered] = np.arange(len(offered))
         bounds = np.flatnonzero(np.diff(catalogue.group[offered], prepend=-2, append=-2))
-        items, bias = scorer.items[offered], scorer.bias[offered] - np.float32(pivot)
+        items, bias = (
+            scorer.items[offered],
+            scorer.bias[offered] - np.float32(pivot) - TIE_BREAK * copy[offered],
+        )
         nearest = _NearestPairs(catalogue.supplier_index[offered], quota, weights)
         best = []
         size = max(32, BLOCK_SCORES // len(offered))
@@ -102,6 +108,24 @@ class Candidates:
             for place in (TOP, TOP + 1)
         )
         return tenth, eleventh
+
+
+def _copy_numbers(scorer: Scorer, known: Interactions, catalogue: Catalogue, quota: Floats) -> Floats:
+    """For each item, how many earlier ones score the same for every user, whatever the floors do.
+
+    New items often share one estimated vector. A list can hold only the first ten of thousands.
+    """
+    new = np.flatnonzero((known.demand == 0) & catalogue.on_sale)
+    supplier = catalogue.supplier_index[new]
+    # Row by row, since a matrix product rounds equal rows differently.
+    signature = np.vecdot(scorer.items[new], np.linspace(1, 2, scorer.items.shape[1])) + scorer.bias[new]
+    keys = np.column_stack(
+        [signature, catalogue.group[new], np.where(np.append(quota, 0)[supplier], supplier, -1)]
+    )
+    kind = np.unique(keys, axis=0, return_inverse=True)[1]
+    order, numbers = np.argsort(kind, kind="stable"), np.zeros(len(catalogue), np.float32)
+    numbers[new[order]] = np.arange(len(new)) - row_starts(kind, len(new))[kind[order]]
+    return numbers
 
 
 def _best_of_each_group(heights: Floats, bounds: Ints, depth: int) -> tuple[Bools, Floats]:

@@ -24,6 +24,7 @@ from recsys.reranking.arm import MIN_USERS, ArmFit, build_arm, can_compare, fit_
 from recsys.reranking.calibration import GroupCalibration
 from recsys.reranking.limits import held_out_limits
 from recsys.reranking.market import Market
+from recsys.reranking.trim import Anchor
 from recsys.retrieval.scorer import Scorer
 
 MIN_SERVED = 0.95
@@ -69,7 +70,7 @@ def validate_arm(
     fitting: Bools,
     budget: Budget,
     seed: int,
-    previous: Floats | None = None,
+    previous: Anchor | None = None,
 ) -> ValidatedArm:
     fit = fit_arm(baseline, market, holdout.where(fitting), budget, seed, previous)
     arm = build_arm(baseline, market, fit, seed, ships=False)

@@ -9,6 +9,7 @@ from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import Catalogue
 from recsys.data.demand import ages, recent_demand
 from recsys.data.interactions import Interactions
+from recsys.data.split import ENOUGH_UNPROMPTED
 from recsys.metrics.gaps import calibrate
 from recsys.metrics.ranking import TOP
 from recsys.reranking.popular import fair_popular_scores
@@ -21,10 +22,12 @@ MIN_RETURN_CHANCE = 0.05
 def supplier_demand(edges: Interactions, prompted: Bools | None, half_life: float | None) -> Floats:
     """[items]: the demand that floors are shares of.
 
-    Events that a served list led to are left out, or a floor would raise itself. An item that most users
-    already have counts only for the users who could still be shown it.
+    Events that a served list led to are left out while enough others remain, or a floor would raise itself.
+    An item that most users already have counts only for the users who could still be shown it.
     """
-    organic = edges if prompted is None or prompted[edges.weight > 0].all() else edges.where(~prompted)
+    organic = edges if prompted is None else edges.where(~prompted)
+    if len(organic) < min(ENOUGH_UNPROMPTED, len(edges) / 2):
+        organic = edges
     lacking = (edges.has_positives.sum() - edges.demand) / np.maximum(edges.demand, 1)
     demand: Floats = recent_demand(organic, half_life) * np.where(edges.taken_by_most, lacking, 1)
     return demand

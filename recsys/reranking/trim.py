@@ -41,6 +41,10 @@ PARITY_SPREAD, LOSS_SPREAD = 0.11, 0.01
 predict. Measured on seven logs. A holdout's own figure counts as far as its error is smaller than this."""
 MIN_HEADS = 0.3
 """The trim leaves at least this share of the heads' change, unless the cap on lost recall forbids it."""
+FLOOR_STEP = 0.1
+"""Floors that cost too much shrink, and grow back, by about this share of their size a night."""
+CLEAR_BREACH = 1.3
+"""A loss of this many times the cap is beyond the noise of one night."""
 MIN_STEP = 0.1
 """The share of the way from last night's trim to tonight's that is always gone."""
 EXPOSURE_NOISE = 2.0
@@ -54,6 +58,13 @@ _OVER_PARITY, _UNDER_EXPOSURE = 0.02, 0.004
 _OVER_GAP = 0.008
 # Within the limits, these amounts are equally bad.
 _RECALL_LOSS, _DISPARITY, _GAP = 0.01, 0.12, 0.03
+
+
+class Anchor(NamedTuple):
+    """Last night's result."""
+
+    params: Floats
+    floor_part: float
 
 
 class Measures(NamedTuple):
@@ -157,19 +168,23 @@ class Trim:
         group = catalogue.group[items] % (self.n_groups + 1)
         return Trial(evaluation, sums_by(group, self._hit_chance[listed], self.n_groups + 1), heights)
 
-    def limit_floors(self, budget: Budget) -> None:
+    def limit_floors(self, budget: Budget, previous: Anchor | None) -> None:
         """Scale the floors down if they alone would lose more recall than the budget allows."""
         aim = _cap_aim(budget, self._holdout)
         for _ in range(3):
             trial = self.trial(self._no_heads, self.multipliers(self._no_heads))
-            self._floor_loss = _recall_loss(trial, self.baseline)
-            if self._floor_loss <= aim:
-                return
+            if (loss := _recall_loss(trial, self.baseline)) <= aim:
+                break
             # The first slots are the cheapest, so the loss grows faster than the floors.
-            self.floor_part *= (0.97 * aim / self._floor_loss) ** 0.7
+            self.floor_part *= (0.97 * aim / loss) ** 0.7
+        self._floor_loss = min(loss, aim)
+        if previous:
+            self.floor_part = min(
+                max(self.floor_part, previous.floor_part - FLOOR_STEP), previous.floor_part + FLOOR_STEP
+            )
 
-    def fit(self, budget: Budget, heads: Trial, multipliers: Floats, previous: Floats | None) -> Floats:
-        """The parameters for `GroupCalibration.of`. `previous` are last night's, under the same budget."""
+    def fit(self, budget: Budget, heads: Trial, multipliers: Floats, previous: Anchor | None) -> Floats:
+        """The parameters for `GroupCalibration.of`."""
         params = no_trim(self.n_groups)
         max_loss = max(_cap_aim(budget, self._holdout), self._floor_loss + 0.1 * budget.max_recall_loss)
         demand = self._holdout.catalogue.by_group(self._demand)
@@ -177,15 +192,29 @@ class Trim:
         for step in range(STEPS):
             params = self._improved(params, multipliers, objective, reach=1.5 * 0.5**step)
             multipliers = self.multipliers(params, multipliers)
+
         # Floors widen the gap. They outrank its limit, but may not make it clearly worse than before.
-        for _ in range(3):
+        for _ in range(1 if previous else 6):
             if not (multipliers > 1).any() or not objective.worsens_gap(self.trial(params, multipliers)):
                 break
-            self.floor_part *= 0.75
+            self.floor_part *= 1 - FLOOR_STEP
             params = self._improved(params, self.multipliers(params, multipliers), objective, reach=0.4)
             multipliers = self.multipliers(params, multipliers)
-        if previous is None:
-            return params
+
+        if previous:
+            params = self._anchored(params, previous.params)
+        # The steps trust a local model. If the result clearly breaks the cap, go back toward the baseline.
+        for _ in range(4):
+            if (
+                _recall_loss(self.trial(params, multipliers), self.baseline)
+                <= CLEAR_BREACH * budget.max_recall_loss
+            ):
+                break
+            params = params + 0.3 * (self._no_heads - params)
+            multipliers = self.multipliers(params, multipliers)
+        return params
+
+    def _anchored(self, params: Floats, previous: Floats) -> Floats:
         old, new = (self.trial(one, self.no_floors).evaluation.exposure for one in (previous, params))
         moved = max(float(np.nan_to_num(new - old).max()), 1e-9)
         noise = EXPOSURE_NOISE / math.sqrt(self.baseline.evaluation.found.sum() + 1)

@@ -8,6 +8,8 @@ import pytest
 from recsys.release.budget import Budget
 from recsys.release.findings import Limit
 from recsys.reranking.arm import build_arm, fit_arm
+from recsys.reranking.limits import held_out_limits
+from recsys.reranking.trim import Anchor
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +85,8 @@ def test_the_validated_exposure_holds_when_the_newest_events_favour_the_majority
 def test_the_trim_ignores_a_small_difference_from_last_night_and_follows_a_large_one(biased):
     tonight, scale = fitted(biased).params, np.eye(5)[1]
     near, far = (
-        fitted(biased, previous=tonight + step * scale).params[1] - tonight[1] for step in (0.005, 0.3)
+        fitted(biased, previous=Anchor(tonight + step * scale, 1)).params[1] - tonight[1]
+        for step in (0.005, 0.3)
     )
     assert near > 0.85 * 0.005
     assert far < 0.3 * 0.3
@@ -138,3 +141,20 @@ def test_a_new_item_is_treated_as_the_arm_treats_its_peers(planted):
 )
 def test_a_limit_is_met_or_missed_only_beyond_noise(value, status):
     assert Limit(value=value, error=0.02, bound=0.85, at_least=True).status == status
+
+
+def test_an_exposure_that_the_floors_forbid_does_not_distort_the_scores(biased):
+    arm = build_arm(*biased[:2], fitted(biased), 0, exposure=np.array([0.98, 0.02]))
+    assert arm.of_groups[0].min() > 0.75
+    assert arm.of_groups[0].max() < 1.3
+
+
+def test_a_handful_of_users_misses_no_limit_by_chance(planted):
+    scorer, _, holdout = planted(bias=0)
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        few = holdout.where(np.isin(holdout.relevant.user, rng.choice(3000, 30)))
+        first, second = (
+            replace(scorer, bias=rng.normal(0, 0.5, 200).astype(np.float32)).measure(few)[0] for _ in range(2)
+        )
+        assert held_out_limits(first, second, Budget(), 0.02)["max_auc_loss"].status != "missed"

@@ -66,6 +66,20 @@ def test_a_supplier_that_splits_into_many_gains_next_to_nothing(shop):
     assert as_many < 1.05 * as_one
 
 
+def test_thousands_of_new_items_with_one_vector_leave_the_floors_whole(shop):
+    scorer, market, _ = shop
+    old, extra = market.catalogue, 3000
+    catalogue = catalogue_of([*old.supplier, *["newcomer"] * extra], [*old.group, *[1] * extra])
+    crowded = Market.of(catalogue, replace(market.known, n_items=len(catalogue)))
+    scorer = replace(
+        scorer,
+        items=np.vstack([scorer.items, np.tile(0.7 * scorer.items[3], (extra, 1))]),
+        bias=np.append(scorer.bias, np.zeros(extra, np.float32)),
+    )
+    slots = catalogue.by_supplier(item_slots(floors_alone(scorer, crowded), crowded))
+    assert suppliers_served(slots, crowded.supplier_demand) == 1
+
+
 def test_floors_hold_for_the_users_who_are_likely_to_come(shop):
     scorer, market, _ = shop
     regulars = scorer.users[:, 0] > 0.3
