@@ -40,15 +40,15 @@ def backbone_config_for(
     """None calls for a search."""
     if not (settings := freeze.settings if freeze else live and live.manifest.settings):
         return None
-    may_search = freeze is None or freeze.automatic
-    if may_search and dataset.edges.time is not None and BackboneConfig.predates_encoder(settings.backbone):
+    held_by = freeze if freeze and not freeze.automatic else None
+    if not held_by and dataset.edges.time is not None and BackboneConfig.predates_encoder(settings.backbone):
         return None
     growth = dataset.edges.demand.sum() / settings.tuned_at
     if options.tune or not 1 / _OUTGROWN < growth < _OUTGROWN:
-        if may_search:
+        if not held_by:
             return None
         outgrown = f"the model keeps its settings for a log of {1 / growth:.2g} times this size"
-        _warn_frozen(freeze, "--tune has no effect" if options.tune else outgrown)
+        _warn_frozen(held_by, "--tune has no effect" if options.tune else outgrown)
     return BackboneConfig.from_stored(settings.backbone)
 
 

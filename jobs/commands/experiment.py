@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -132,7 +132,7 @@ def _start(options: Options, store: "Store") -> None:
         if plan.running and plan.running.name == options.name:
             return _servable(options, store, plan.amend(replace(plan.running, **given)))
         count = len(given.get("arms", ARMS))
-        design = {"weights": (1 / count,) * count} | given
+        design: dict[str, Any] = {"weights": (1 / count,) * count, **given}
         return _servable(options, store, plan.start(Experiment(options.name or "", time.time(), **design)))
 
     before = read_plan(store).running

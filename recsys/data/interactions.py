@@ -61,7 +61,7 @@ class Interactions:
     @cached_property
     def weighted_demand(self) -> Floats:
         """As `demand`, with a click at its weight."""
-        return np.bincount(self.item, self.weight, self.n_items)
+        return np.bincount(self.item, self.weight, self.n_items).astype(np.float64, copy=False)
 
     @cached_property
     def has_positives(self) -> Bools:

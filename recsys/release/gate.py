@@ -132,8 +132,8 @@ def _log_pairs(new: Release, old: Release) -> _Kept:
 
 
 def _users(new: Release, old: Release) -> _Kept:
-    sizes = (np.diff(one.history.starts) for one in (new, old))
-    share = _share_known(new.users, old.users, *sizes, _expired(new, old))
+    now, before = (np.diff(one.history.starts) for one in (new, old))
+    share = _share_known(new.users, old.users, now, before, _expired(new, old))
     return _Kept(share, f"only {share:.0%} of the events of {{}} are still under the same user ids")
 
 
@@ -220,7 +220,7 @@ def _on_sale_in_both(new: Release, old: Release) -> tuple[Ints, Ints]:
 
 
 def _by_items_or_demand(kept: Bools, demand: Ints) -> float:
-    return min(_share(kept.sum(), len(kept)), _share(demand @ kept, demand.sum()))
+    return min(_share(kept.sum(), len(kept)), _share(demand[kept].sum(), demand.sum()))
 
 
 # The model, and what the service needs of it.

@@ -25,7 +25,7 @@ class ArmSettings(Budget):
 
     def budgets(self) -> dict[str, Budget]:
         """For each arm but the baseline."""
-        changes = {"fair_cda": {}} | self.variants
+        changes: dict[str, dict[str, Any]] = {"fair_cda": {}, **self.variants}
         return {} if self.baseline_only else {arm: self._budget(arm, one) for arm, one in changes.items()}
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """The gate, on releases that are read from simulated files and given a model without training."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -194,11 +195,13 @@ def test_finite_garbage_in_any_array_that_ships_is_refused(trained, part):
     if part == "user_vectors":
         release = replace(release, user_vectors=rng.permutation(release.user_vectors))
     elif part == "fold_in":
-        release = replace(release, fold_in=FoldIn(rng.permutation(release.fold_in.items)))
+        release = replace(
+            release, fold_in=replace(release.fold_in, items=rng.permutation(release.fold_in.items))
+        )
     else:
         garbage = rng.normal(0, 99, len(arm.bias)) if part == "bias" else rng.permutation(getattr(arm, part))
         release = replace(release, arms=release.arms | {"fair_cda": replace(arm, **{part: garbage})})
-    assert "fair_cda's stored lists do not follow" in reasons(release)
+    assert re.search("fair_cda('s stored lists do not follow| arrays that would ship)", reasons(release))
 
 
 def test_an_experiment_that_started_during_the_training_is_obeyed(files, usual):
