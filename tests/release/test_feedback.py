@@ -4,6 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from recsys.data.demand import recent_demand
 from recsys.data.reading import read_dataset
 from recsys.data.settings import ReadSettings
 from recsys.reranking.popular import popular_scores
@@ -28,4 +29,4 @@ def test_feedback_for_unknown_items_adds_nothing(items, known):
 
 def test_a_click_has_its_weight_in_the_popular_list():
     dataset = read_dataset(ReadSettings(), LOG, ITEMS, feedback=clicks([f"new{n}" for n in range(200)], "b"))
-    assert popular_scores(dataset.edges.weighted_demand) == pytest.approx([1, 0.61, 0])
+    assert popular_scores(recent_demand(dataset.edges, None)) == pytest.approx([1, 0.61, 0])
