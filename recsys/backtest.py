@@ -93,7 +93,7 @@ def replay(release: Release, events: Interactions) -> dict[str, ReplayCounts]:
                     found[name][[item for item in positives if item in listed]] += 1
             earlier += tuple((ids[item], kind, time) for item, kind in now)
             taken += (item for item, kind in now if kind != Kind.CLICK)
-    demand = release.demand_by_supplier
+    demand = release.demand_by_supplier()
     return {name: ReplayCounts(wanted, found[name], slots[name], demand) for name in found}
 
 
