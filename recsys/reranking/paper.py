@@ -39,7 +39,11 @@ class PaperConfig:
 
 
 class PairEncoder(nn.Module):
-    """h(user, item) = [u ⊙ v, bias, v], scaled so that the first two parts sum to a logit of spread 2."""
+    """h(user, item) = [(u − ū) ⊙ v, bias, v], scaled so that the baseline's score is a logit of spread 2.
+
+    ū is the mean user. Its part of the score, ū·v, holds most of the lean toward a group. Taken out of the
+    product, it has to pass through v, which is where the group head and the orthogonality term act.
+    """
 
     def __init__(self, baseline: Scorer, score_spread: float, pace: float) -> None:
         super().__init__()
@@ -48,7 +52,9 @@ class PairEncoder(nn.Module):
             2 / score_spread,
             pace,
         )
-        self.users = torch.tensor(baseline.users) * (self.to_logit * self.item_spread)
+        users = torch.tensor(baseline.users) * (self.to_logit * self.item_spread)
+        self.mean_user = users.mean(dim=0)
+        self.users = users - self.mean_user
         self.start = torch.tensor(baseline.items) / self.item_spread
         self.bias = torch.tensor(baseline.bias)[:, None] * self.to_logit
         self.change = nn.Parameter(torch.zeros_like(self.start))
@@ -71,12 +77,12 @@ def paper_task(
 
     def network() -> Network:
         h, size = PairEncoder(baseline, float(scores.std()) or 1.0, config.item_pace), config.head_width
-        # z_a depends on the item alone, so that it folds into a bias.
+        # The group is the item's, so z_a reads the item alone.
         h_y, h_a = nn.Linear(2 * width + 1, size), Columns(width + 1, 2 * width + 1, size)
         made = Network(h, h_y, h_a, width_y=size, width_a=size, n_groups=n_groups)
         # Training starts from the baseline's own ranking: g reads z_y's first column, the score.
         with torch.no_grad():
-            h_y.weight[0] = torch.arange(2 * width + 1) <= width
+            h_y.weight[0] = torch.cat([torch.ones(width + 1), h.mean_user * math.sqrt(width)])
             h_y.bias[0] = -h.to_logit * float(scores.mean())
         for classifier in (made.g, made.g_y):
             nn.init.eye_(classifier.weight)
@@ -98,7 +104,8 @@ def fold(network: Network, baseline: Scorer) -> Scorer:
     )
     of_pair, of_bias, of_item = (at_axes - at_zero).split([width, 1, width])
     items = encoder.items(torch.arange(len(encoder.start)))
-    bias = (encoder.bias[:, 0] * of_bias + items @ of_item / math.sqrt(width)) / encoder.to_logit
+    of_item = of_item / math.sqrt(width) - of_pair * encoder.mean_user
+    bias = (encoder.bias[:, 0] * of_bias + items @ of_item) / encoder.to_logit
     return replace(baseline, items=(items * of_pair * encoder.item_spread).numpy(), bias=bias.numpy())
 
 
