@@ -14,7 +14,13 @@ from recsys.report.document import figure
 from recsys.reranking.frontier import frontier_points
 
 METHODS: list[MethodName] = ["fair-cda", "fair-cda-paper", "fair-cda-paper-no-imputation"]
-COLUMNS = {"recall": "Recall@10", "gap": "Δ_EO", "parity": "recall parity", "auc": "AUC"}
+COLUMNS = {
+    "recall": "Recall@10",
+    "gap": "Δ_EO",
+    "parity": "recall parity",
+    "auc": "AUC",
+    "suppliers_shown": "suppliers shown",
+}
 
 
 def main() -> None:
@@ -41,7 +47,7 @@ def _shown(points: Sequence[Point]) -> list[Point]:
 
 def _row(point: Point) -> list[str]:
     def cell(key: str) -> str:
-        digits = 4 if key == "recall" else 3
+        digits = {"recall": 4, "suppliers_shown": 0}.get(key, 3)
         spread = f" ({figure(point.spread[key], digits)})" if point.spread else ""
         return figure(point.figures[key], digits) + spread
 

@@ -16,6 +16,14 @@ def data_folder() -> Path:
     return Path(folder)
 
 
+def scorer_path(given: Path | None) -> Path:
+    """The script that judges lists independently of the product."""
+    scorer = given or data_folder().resolve().parent / "bench" / "score.py"
+    if not scorer.is_file():
+        raise SystemExit(f"{scorer}: no scorer there. Name it with --scorer.")
+    return scorer
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = (header, ["---"] * len(header), *rows)
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

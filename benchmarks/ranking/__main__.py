@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.ranking import runs
 from benchmarks.ranking.runs import Figures
-from benchmarks.tables import data_folder, table, write_section
+from benchmarks.tables import data_folder, scorer_path, table, write_section
 from recsys.release.model import BASELINE, FAIR
 
 SPLITS = ["ml-100k", "ml-1m", "ml-1m-time", "mooccubex", "gowalla"]
@@ -44,9 +44,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=kept, help=f"adds to earlier runs' (default: {kept})")
     parser.add_argument("--print", action="store_true", help="leave docs/benchmarks.md alone")
     options = parser.parse_args()
-    scorer = options.scorer or data_folder().resolve().parent / "bench" / "score.py"
-    if not scorer.is_file():
-        raise SystemExit(f"{scorer}: no scorer there. Name it with --scorer.")
+    scorer = scorer_path(options.scorer)
 
     results: Figures = json.loads(options.results.read_text()) if options.results.exists() else {}
     for split in options.splits:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.release.model import BASELINE, FAIR
+from recsys.release.model import BASELINE, FAIR, Release
 from recsys.release.registry import Registry
 
 Figures = dict[str, Any]
@@ -63,6 +63,14 @@ def ours(split: Path, scratch: Path, scorer: Path) -> Figures:
             for arm in (BASELINE, FAIR) if both else (BASELINE,):
                 figures[name][arm] = _arm_figures(home, arm, split, scorer, pairs=both)
     return figures | {"recipe": Registry(home).manifests()[-1].settings.backbone}
+
+
+def release_of(split: Path, home: Path | None, scratch: Path) -> Release:
+    """The live release of a home that was trained on the split. Without a home, one is trained."""
+    if home is None:
+        files = ["--interactions", split / "train.csv.gz", "--items", split / "items.csv"]
+        output([*FAIRCDA, "retrain", "--home", home := scratch / "home", *files])
+    return Registry(home).live(extras=True)
 
 
 def peer(name: str, split: Path, scratch: Path, scorer: Path) -> Figures:
