@@ -68,8 +68,8 @@ def count_newer(time: Floats) -> Ints:
 
 def _decayed(edges: Interactions, age: Floats, half_life: float) -> Floats:
     weight = edges.weight * np.maximum(0.5 ** (age / half_life), OLDEST_WEIGHT)
-    demand = np.bincount(edges.item, weight, edges.n_items).astype(float)
-    return demand * float(edges.weight.sum() / (weight.sum() or 1))
+    scale = float(edges.weight.sum() / (weight.sum() or 1))
+    return np.bincount(edges.item, weight * scale, edges.n_items).astype(float)
 
 
 def _gains(demand: Floats) -> Floats:
