@@ -32,6 +32,7 @@ FAIRNESS = {
     "minority_demand": "minority demand",
     "recall_per_supplier": "recall per supplier",
     "suppliers_shown": "suppliers shown",
+    "suppliers_served": "suppliers served",
 }
 
 
@@ -104,6 +105,7 @@ def _tables(results: Figures) -> Iterator[str]:
             row("**faircda**, whole cold `retrain`", "ours/cold/seconds"),
             row("of which training the backbone", "ours/cold/training"),
             row("faircda, whole warm `retrain`", "ours/warm/seconds"),
+            ratios("over that night without a fair arm", "ours/warm/seconds", "ours/one arm/seconds", ".2f"),
             row("faircda, first run with its search", "ours/first/seconds"),
             row("PyG LightGCN, one epoch", "pyg/epoch"),
             row("LensKit LightGCN, one epoch", "lenskit/epoch"),
@@ -121,7 +123,7 @@ def _tables(results: Figures) -> Iterator[str]:
         ["split", "arm", *FAIRNESS.values()],
         [
             [split + flag, arm, *(cell(find(split, f"ours/{run}/{arm}/{name}"), "g") for name in FAIRNESS)]
-            for run, flag in (("cold", ""), ("strict", ", `--min-parity 0.95`"))
+            for run, flag in (("cold", ""), ("strict", ", `--min-parity 0.95`"), ("heads", ", heads alone"))
             for split in splits
             for arm in (BASELINE, FAIR)
             if find(split, f"ours/{run}/{FAIR}")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -26,6 +27,8 @@ LENSKIT_EPOCHS = {"ml-100k": 20, "ml-1m": 20}
 FAIRCDA = [sys.executable, "-m", "jobs"]
 STRICT = {"ml-1m", "mooccubex"}
 """Splits that get a warm night with a stricter budget."""
+HEADS = {"ml-1m"}
+"""Splits that get a warm night with the heads alone."""
 SHARDED = {"ml-1m"}
 """Splits that are also trained under torchrun, with one thread in each process."""
 TORCHRUN = [
@@ -53,13 +56,20 @@ def nights(log: Path, items: Path | None, home: Path, ranks: Iterable[int]) -> d
 def ours(split: Path, scratch: Path, scorer: Path) -> Figures:
     home, items = scratch / "home", split / "items.csv" if (split / "items.csv").exists() else None
     commands = nights(split / "train.csv.gz", items, home, [2] if split.name in SHARDED else [])
+    if items:
+        # In a copy of the home, so that it too is a warm night after the first run.
+        commands = {"first": commands["first"], "one arm": _in_copy(commands["warm"], home)} | commands
+    if split.name in HEADS:
+        commands["heads"] = [*commands["warm"], "--strength", 1, "--min-supplier-share", 0]
     if split.name in STRICT:
         commands["strict"] = [*commands["warm"], "--min-parity", 0.95]
     figures: Figures = {}
     for name, command in commands.items():
         figures[name] = measured(command)
-        if name != "first":
-            both = bool(items) and name in ("cold", "strict")
+        if name == "first":
+            shutil.copytree(home, home.with_name("copy"))
+        elif name != "one arm":
+            both = bool(items) and name in ("cold", "strict", "heads")
             for arm in (BASELINE, FAIR) if both else (BASELINE,):
                 figures[name][arm] = _arm_figures(home, arm, split, scorer, pairs=both)
     return figures | {"recipe": Registry(home).manifests()[-1].settings.backbone}
@@ -71,6 +81,11 @@ def release_of(split: Path, home: Path | None, scratch: Path) -> Release:
         files = ["--interactions", split / "train.csv.gz", "--items", split / "items.csv"]
         output([*FAIRCDA, "retrain", "--home", home := scratch / "home", *files])
     return Registry(home).live(extras=True)
+
+
+def _in_copy(command: list[object], home: Path) -> list[object]:
+    """The same night without a fair arm."""
+    return [*(home.with_name("copy") if word == home else word for word in command), "--baseline-only"]
 
 
 def peer(name: str, split: Path, scratch: Path, scorer: Path) -> Figures:
