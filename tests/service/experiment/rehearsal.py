@@ -1,6 +1,5 @@
-"""How often the report errs over many seeded experiments. `python -m` this module [TESTS] for five weeks."""
+"""How often the report errs over many seeded experiments. `python -m` this module for five-week runs."""
 
-import sys
 from collections import Counter
 
 from service.experiment.analysis import analyse
@@ -39,18 +38,17 @@ def error_rates(tests, looks, days=1, arms=2, lift=0.0, design=None, **audience)
 
 
 FAIRER = {"minority": (0.2, 0.35)}
+DAILY, WEEKLY = {"tests": 250, "looks": 35}, {"tests": 100, "looks": 5, "days": 7}
 CASES = {
-    "equal arms": {},
-    "equal arms, 10 bots": {"bots": 10},
-    "five equal arms": {"arms": 5},
-    "five equal arms, 25 bots": {"arms": 5, "bots": 25},
-    "fairer, 5.1% worse": FAIRER | {"lift": -0.051},
-    "fairer, 10% better, 10 bots": FAIRER | {"lift": 0.1, "bots": 10},
+    "equal arms": DAILY,
+    "equal arms, 10 bots": DAILY | {"bots": 10},
+    "five equal arms": DAILY | {"arms": 5},
+    "five equal arms, 25 bots": WEEKLY | {"arms": 5, "bots": 25},
+    "fairer, 5.1% worse": WEEKLY | FAIRER | {"lift": -0.051},
+    "fairer, 10% better, 10 bots": WEEKLY | FAIRER | {"lift": 0.1, "bots": 10},
 }
 
 if __name__ == "__main__":
     for case, settings in CASES.items():
-        rates = error_rates(int(sys.argv[1]) if sys.argv[1:] else 1000, looks=35, **settings)
-        print(
-            f"{case}:", *(f"{name} {rate:.1%}" for name, rate in sorted(rates.items())), sep="  ", flush=True
-        )
+        rates = sorted(error_rates(**settings).items())
+        print(f"{case}:", *(f"{name} {rate:.1%}" for name, rate in rates), sep="  ", flush=True)
