@@ -1,6 +1,6 @@
 """The paper's five weeks on simulated learners, with a retrain each day, and what the shared log hides.
 
-python -m benchmarks.rehearsal [--short]
+python -m benchmarks.rehearsal [--short] [--test-only]
 
 The same learners make the same visits in three worlds: one runs the A/B test, and each of the others gives
 one arm to everybody. The true difference is that between those two, over the users whom the test put in
@@ -28,8 +28,10 @@ from jobs.simulation.learners import visits
 from recsys.data.catalogue import MINORITY
 from recsys.data.marketplace import EVENTS, Marketplace
 from recsys.errors import GateError
+from recsys.metrics.evaluation import suppliers_served
 from recsys.release.model import BASELINE, FAIR
 from recsys.release.registry import Registry
+from recsys.report.document import figure
 from service.experiment.control import change_plan, start_default
 from service.store.opening import open_store
 
@@ -54,14 +56,15 @@ def live(options: Options, marketplace: Marketplace, days: int) -> tuple[pd.Data
             refused += day > 0 and not night(options)
             eventually(lambda: server.client.get("/health/ready").json()["release"] == registry.live_id())
             rows += [
-                (day, one.arm, len(one.groups), one.groups.count(MINORITY), one.expected_clicks)
+                (day, one.arm, len(one.groups), one.groups.count(MINORITY), one.expected_clicks, one.items)
                 for one in islice(stream, VISITS_A_DAY)
             ]
         ended = time.time()
         eventually(lambda: (server.client.get("/experiment").json()["as_of"] or 0) > ended + 1)
         status = server.client.get("/experiment").json()
         server.stop()
-    return pd.DataFrame(rows, columns=["day", "arm", "shown", "minority", "clicks"]), status, refused
+    columns = ["day", "arm", "shown", "minority", "clicks", "item_id"]
+    return pd.DataFrame(rows, columns=columns), status, refused
 
 
 def differences(baseline: pd.DataFrame, fair: pd.DataFrame) -> pd.DataFrame:
@@ -102,25 +105,46 @@ def report(worlds: dict[str, pd.DataFrame], status: dict[str, Any], refused: int
     )
 
 
+def suppliers_report(test: pd.DataFrame, marketplace: Marketplace) -> str:
+    """Demand is the log from before the first visit. Every later enrolment comes from a served list."""
+    supplier = pd.Series(marketplace.supplier, marketplace.item_ids)
+    demand = np.bincount(
+        marketplace.supplier[marketplace.enrolments(EVENTS)[1]], minlength=supplier.nunique()
+    )
+
+    def served(lists: "pd.Series[Any]") -> str:
+        slots = np.bincount(supplier[lists.explode()], minlength=len(demand))
+        return figure(suppliers_served(slots.astype(float), demand.astype(float)), 2)
+
+    weeks = test.groupby(["arm", test.day // 7 + 1]).item_id.apply(served).unstack()
+    return table(["suppliers served", *(f"week {week}" for week in weeks)], weeks.itertuples())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--short", action="store_true", help="three days, and leave the docs alone")
-    short = parser.parse_args().short
-    marketplace = Marketplace.generate()
+    parser.add_argument(
+        "--test-only", action="store_true", help="only the A/B world, for the suppliers served"
+    )
+    arguments, marketplace = parser.parse_args(), Marketplace.generate()
+    days = 3 if arguments.short else 35
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         interactions, items = marketplace.write(folder, EVENTS)
         first = Options(home=folder / "first", interactions=interactions, items=items)
         night(first)
         worlds, statuses, refused = {}, {}, 0
-        for world in ("test", BASELINE, FAIR):
+        for world in ("test",) if arguments.test_only else ("test", BASELINE, FAIR):
             options = first.model_copy(update={"home": shutil.copytree(first.home, folder / world)})
             if world != "test":
                 _roll_out(options, world)
-            worlds[world], statuses[world], failures = live(options, marketplace, 3 if short else 35)
+            worlds[world], statuses[world], failures = live(options, marketplace, days)
             refused += failures
-    text = report(worlds, statuses["test"], refused)
-    print(text) if short else write_section("rehearsal", text)
+    sections = {"rehearsal suppliers": suppliers_report(worlds["test"], marketplace)}
+    if not arguments.test_only:
+        sections["rehearsal"] = report(worlds, statuses["test"], refused)
+    for section, text in sections.items():
+        print(text) if arguments.short else write_section(section, text)
 
 
 def _roll_out(options: Options, arm: str) -> None:

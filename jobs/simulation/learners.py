@@ -24,6 +24,7 @@ NEWCOMERS = 0.05
 class Visit:
     user_id: str
     arm: str
+    items: list[str]
     groups: list[str]
     """Of each item shown."""
     clicks: int
@@ -59,7 +60,7 @@ def visits(client: httpx.Client, marketplace: Marketplace, random: np.random.Gen
             client.post("/feedback", json=events).raise_for_status()
         clicks = sum(event["type"] == "click" for event in events)
         groups = [item["group"] for item in answer["items"]]
-        yield Visit(user_id, answer["arm"], groups, clicks, len(events) - clicks, float(chance.sum()))
+        yield Visit(user_id, answer["arm"], shown, groups, clicks, len(events) - clicks, float(chance.sum()))
 
 
 def paced(stream: Iterator[Visit], rate: float, stopping: threading.Event) -> Iterator[Visit]:
