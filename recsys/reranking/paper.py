@@ -32,9 +32,9 @@ class PaperConfig:
 
     steps: int = 160
     """Of both stages together."""
-    rate: float = 0.003
-    head_width: int = 4
-    item_pace: float = 3.0
+    rate: float = 0.001
+    head_width: int = 32
+    item_pace: float = 0.3
     """The item vectors' learning rate, relative to the heads'."""
 
 
