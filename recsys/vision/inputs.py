@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from recsys.classify.networks import WIDTH
 from recsys.classify.schema import StoredImageInputs
 from recsys.classify.settings import ExampleSettings, RowSettings
+from recsys.device import choose_device
 from recsys.errors import InputError
 from recsys.fairness.task import Batch, Plan
 from recsys.io.columns import Column
@@ -55,7 +56,7 @@ class ImageInputs:
 
     @classmethod
     def opened(cls, settings: ExampleSettings) -> Self:
-        backbone = ResNetFeatures.pretrained(settings.backbone).to(_best_device())
+        backbone = ResNetFeatures.pretrained(settings.backbone).to(choose_device("auto"))
         epochs = settings.fine_tune_epochs if settings.fine_tune else None
         return cls(backbone, settings.image_size, epochs, fills_cache=True)
 
@@ -64,7 +65,7 @@ class ImageInputs:
         backbone = ResNetFeatures.blank(stored.backbone)
         if stored.epochs is None:
             backbone.load_state_dict(tensors)
-        return cls(backbone.to(_best_device()), stored.side, stored.epochs)
+        return cls(backbone.to(choose_device("auto")), stored.side, stored.epochs)
 
     def saved(self) -> tuple[StoredImageInputs, dict[str, Tensor]]:
         """A frozen backbone is saved here, so predicting downloads nothing. A tuned one is in the network."""
@@ -73,7 +74,7 @@ class ImageInputs:
 
     @property
     def device(self) -> torch.device:
-        return torch.device("cpu") if self.epochs is None else _best_device()
+        return torch.device("cpu") if self.epochs is None else choose_device("auto")
 
     def columns(self, settings: RowSettings) -> list[Column]:
         return [image_column(settings)]
@@ -96,7 +97,7 @@ class ImageInputs:
         """x, as a differentiable function of the pixels."""
         if self.epochs is not None:
             return pixels.to(self.device)
-        features: Tensor = self.backbone(NormalisePixels()(pixels.to(_best_device())))
+        features: Tensor = self.backbone(NormalisePixels()(pixels.to(choose_device("auto"))))
         return features.cpu()
 
     def encoders(self, rows: Batch) -> Callable[[], nn.Sequential]:
@@ -119,7 +120,3 @@ class ImageInputs:
         return nn.Sequential(
             NormalisePixels(), copy.deepcopy(self.backbone), nn.Linear(self.backbone.width, WIDTH)
         )
-
-
-def _best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -25,14 +25,14 @@ def test_no_users_by_items_array_exists_at_any_time_of_a_night(tmp_path, monkeyp
 
 
 if __name__ == "__main__":
-    import recsys.report.release  # noqa: F401
+    import recsys.publishing  # noqa: F401
     from jobs import retrain
     from recsys.models.settings import BackboneConfig, FilterConfig, LightGCNConfig
 
     before = peak_bytes()
-    retrain.recipe_for = lambda *_: BackboneConfig(
+    retrain.backbone_config_for = lambda *_: BackboneConfig(
         lightgcn=LightGCNConfig(width=8, steps=5), filter=FilterConfig(rank=8), width=8
     )
     home, log, items = sys.argv[1:]
-    retrain.retrain(retrain.Options(home=home, interactions=log, items=items, force=True))
+    retrain.retrain(retrain.RetrainOptions(home=home, interactions=log, items=items, force=True))
     print(peak_bytes() - before)

@@ -12,7 +12,7 @@ from tests.service.calls import item_ids, metric, post, recommend
 
 SCRIPT, FORMULA = "<script>alert(1)</script>", "=1+1"
 COURSES = [f"c{n}" for n in range(20)]
-ON_SALE = {*COURSES, "NA", "null", FORMULA}
+ON_SALE = {*COURSES, "NA", "true", FORMULA}
 """The last is the only course of its group, and nobody has it."""
 
 
@@ -24,7 +24,7 @@ def files(tmp_path_factory):
         for user in range(300)
         for item in ("withdrawn", *(COURSES[(user + n) % 20] for n in range(5)))
     ]
-    log += [("007", "NA", "enroll", ""), ("7", "null", "enroll", ""), ("critic", "c0", "", 1)]
+    log += [("007", "NA", "enroll", ""), ("7", "true", "enroll", ""), ("critic", "c0", "", 1)]
     log += [
         ("returner", "c1", "enroll", ""),
         ("returner", "c2", "enroll", ""),
@@ -53,7 +53,7 @@ def offered(shop, user):
 
 
 def test_ids_stay_text_from_the_file_to_the_response(shop):
-    assert [ON_SALE - offered(shop, user) for user in ("007", "7")] == [{"NA"}, {"null"}]
+    assert [ON_SALE - offered(shop, user) for user in ("007", "7")] == [{"NA"}, {"true"}]
 
 
 def test_a_course_missing_from_the_items_file_is_never_served(shop):

@@ -167,6 +167,7 @@ def test_ten_publishes_and_a_thousand_invented_users_leave_redis_and_metrics_bou
 
     sizes()
     night(0, users=400)  # Enough for the intervals, which have series of their own.
+    eventually(lambda: "faircda_floors_slipped{" in server.client.get("/metrics").text, 30)
     keys, memory, series = sizes()
     for number in range(1, 11):
         night(number)
