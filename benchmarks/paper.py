@@ -6,6 +6,7 @@ default arm's calibration choose, by the rule that `retrain` uses for λ. The ot
 
 import argparse
 import tempfile
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ def report(baseline: Scorer, chosen_on: Holdout, measured_on: Holdout) -> str:
     market, blank = Market.of(chosen_on.catalogue, chosen_on.known), [""] * 5
     ours = build_arm(baseline, market, fit_arm(baseline, market, chosen_on, BUDGET, 0), 0).scorer
     best, tried = search(baseline, chosen_on)
-    rows = [
+    rows: list[Sequence[object]] = [
         ["baseline", *blank, *figures(baseline)],
         ["`fair-cda`, without floors", *blank, *figures(ours)],
         *(
