@@ -154,10 +154,13 @@ def test_a_new_item_is_explored_and_the_draw_is_logged(keyed):
     response = keyed.client.put("/items/new%2F1", json={"supplier": "tiny", "category": "c0", "title": "<b>"})
     described = {"item_id": "new/1", "supplier": "tiny", "group": "minority", "title": "<b>"}
     assert response.json() == described | {"category": "c0", "hidden": False, "attributes": {}}
-    body = recommend(keyed, "u21", k=3, category="c0", exclude="i100")
+    # Each list draws one of the new items at random.
+    lists = (recommend(keyed, "u21", k=3, category="c0", exclude="i100") for _ in range(100))
+    body = next(body for body in lists if "new/1" in item_ids(body))
     assert described.items() < body["items"][-1].items()
     assert "new/1" not in item_ids(recommend(keyed, "u21", k=3, track=False))
-    assert eventually(lambda: served(keyed, "u21"))[0][0].explored
+    [shown] = eventually(lambda: [row for row, _ in served(keyed, "u21") if "new/1" in row.items])
+    assert shown.explored
     assert metric(keyed, "faircda_explored_lists_total", arm=body["arm"]) >= 1
 
 
