@@ -1,7 +1,6 @@
 """`python -m benchmarks.ranking`: the nightly job and its peers on the frozen splits."""
 
 import argparse
-import json
 import tempfile
 from collections.abc import Iterator
 from functools import reduce
@@ -10,7 +9,8 @@ from typing import Any
 
 from benchmarks.ranking import runs
 from benchmarks.ranking.runs import Figures
-from benchmarks.tables import data_folder, scorer_path, table, write_section
+from benchmarks.results import add_result_options, run_parts
+from benchmarks.tables import data_folder, scorer_path, table
 from recsys.release.model import BASELINE, FAIR
 
 SPLITS = ["ml-100k", "ml-1m", "ml-1m-time", "mooccubex", "gowalla"]
@@ -41,29 +41,19 @@ def main() -> None:
     parser.add_argument("--splits", nargs="*", choices=SPLITS, default=SPLITS)
     parser.add_argument("--parts", nargs="+", choices=["ours", *PEERS], default=["ours", *PEERS])
     parser.add_argument("--scorer", type=Path, help="default: ../bench/score.py, from FAIRCDA_DATA")
-    kept = Path(tempfile.gettempdir()) / "faircda-ranking.json"
-    parser.add_argument("--results", type=Path, default=kept, help=f"adds to earlier runs' (default: {kept})")
-    parser.add_argument("--print", action="store_true", help="leave docs/benchmarks.md alone")
+    add_result_options(parser, "ranking")
     options = parser.parse_args()
     scorer = scorer_path(options.scorer)
-
-    results: Figures = json.loads(options.results.read_text()) if options.results.exists() else {}
-    for split in options.splits:
-        for part in options.parts:
-            with tempfile.TemporaryDirectory() as scratch:
-                results.setdefault(split, {})[part] = figures = _run(split, part, Path(scratch), scorer)
-            print(split, part, json.dumps(figures), flush=True)
-            options.results.write_text(json.dumps(results, indent=1))
-    text = "\n\n".join(_tables(results))
-    if options.print:
-        print(text)
-    else:
-        write_section("ranking", text)
+    run_parts("ranking", options, lambda split, part: _run(split, part, scorer), _tables)
 
 
-def _run(name: str, part: str, scratch: Path, scorer: Path) -> Figures:
+def _run(name: str, part: str, scorer: Path) -> Figures:
     split = data_folder() / "splits" / name
-    return runs.ours(split, scratch, scorer) if part == "ours" else runs.peer(part, split, scratch, scorer)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        return (
+            runs.ours(split, scratch, scorer) if part == "ours" else runs.peer(part, split, scratch, scorer)
+        )
 
 
 def _tables(results: Figures) -> Iterator[str]:

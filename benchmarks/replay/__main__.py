@@ -11,7 +11,8 @@ from typing import Any
 from benchmarks.ranking.runs import output, peers_python
 from benchmarks.replay.new_items import new_item_recalls
 from benchmarks.replay.service import served
-from benchmarks.tables import data_folder, table, write_section
+from benchmarks.results import add_result_options, run_parts
+from benchmarks.tables import data_folder, table
 
 SPLITS = ["coco-replay", "ml-1m-replay", "grocery-replay"]
 PARTS = ["ours", "recent_popularity", "sasrec", "new_items"]
@@ -22,25 +23,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.replay", description=__doc__)
     parser.add_argument("--splits", nargs="*", choices=SPLITS, default=SPLITS[:2])
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    kept = Path(tempfile.gettempdir()) / "faircda-replay.json"
-    parser.add_argument("--results", type=Path, default=kept, help=f"adds to earlier runs' (default: {kept})")
-    parser.add_argument("--print", action="store_true", help="leave docs/benchmarks.md alone")
-    options = parser.parse_args()
-
-    results = json.loads(options.results.read_text()) if options.results.exists() else {}
-    for split in options.splits:
-        for part in options.parts:
-            results.setdefault(split, {})[part] = figures = _run(part, data_folder() / "splits" / split)
-            print(split, part, json.dumps(figures), flush=True)
-            options.results.write_text(json.dumps(results, indent=1))
-    text = "\n\n".join(_tables(results))
-    if options.print:
-        print(text)
-    else:
-        write_section("replay", text)
+    add_result_options(parser, "replay")
+    run_parts("replay", parser.parse_args(), _run, _tables)
 
 
-def _run(part: str, split: Path) -> Any:
+def _run(name: str, part: str) -> Any:
+    split = data_folder() / "splits" / name
     if part == "new_items":
         return new_item_recalls(split)
     if part == "ours":
