@@ -7,8 +7,6 @@ from torch import Tensor, nn
 
 from recsys.fairness.losses import group_distance, toward_other_group
 
-BUDGETS = (0.25, 0.5, 1.0, 2.0)
-
 
 @dataclass(frozen=True)
 class Push:
