@@ -33,12 +33,12 @@ from recsys.release.fold_in import UserEncoder
 RATES, DEPTHS = np.array([0, 0.5, 0.85, 0.97], np.float32), np.array([1, 6, 20, 32])
 """In each sum an item weighs rate ** (its user's newer items), until there are `depth` of those."""
 DECAY = RATES[:, None] ** np.arange(DEPTHS[-1], dtype=np.float32) * (np.arange(DEPTHS[-1]) < DEPTHS[:, None])
-NEGATIVES = 384
+NEGATIVES = 768
 EXCLUDED_ITEMS = 200
 """A user's newest items, up to this many, are no negatives for them: no list would hold those."""
 START_SCALE = 0.1
 WEIGHT_DECAY = 0.1
-LAYER_RATE = 0.5
+LAYER_RATE = 0.25
 """The layers' learning rate, over the item vectors'."""
 DEMAND_PRIOR = 0.5
 """An item's bias is this times the log of its demand, plus what training adds."""
