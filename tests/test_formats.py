@@ -4,10 +4,13 @@ Each home-* is a home on simulated data, with a finished and a running experimen
 database and archive, two edited items and a forgotten user. expected.json holds what its service answered.
 home-1-retrained adds a rollout, a second release that learnt from feedback, and a budget of its own.
 fixtures/make_home.py made it, and makes the next.
+
+Each indexed-release-* is a planted release with an approximate index: HNSW in format 2, and IVF in format 3.
 """
 
 import json
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,9 @@ import pytest
 from benchmarks.serving.processes import Server, eventually
 from recsys.release import folder
 from recsys.release.registry import Registry
+from recsys.retrieval.builder import ListBuilder
+from recsys.retrieval.catalogue import LiveCatalogue
+from recsys.retrieval.request import ListRequest
 from service.experiment.control import read_plan
 from service.experiment.freezing import follow
 from service.experiment.plan import PLAN, Experiment, Plan
@@ -106,6 +112,19 @@ def test_a_stored_release_and_plan_open_whole(stored):
     plan = LedgerHome(home).kept_plan()
     assert [one.automatic for one in plan.experiments] == [True, False]
     assert Plan.decode(plan.encode()) == plan
+
+
+@pytest.mark.parametrize("name", ["indexed-release-2", "indexed-release-3"])
+def test_a_stored_index_gives_the_exact_lists(name, tmp_path):
+    with tarfile.open(FIXTURES / f"{name}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    release = folder.read(tmp_path / "release")
+    plain = replace(release, arms={"baseline": replace(release.arms["baseline"], index=None)})
+    indexed, exact = (ListBuilder(LiveCatalogue(one)) for one in (release, plain))
+    assert indexed.catalogue.indexes["baseline"].depth == 64
+    for user in range(20):
+        asked = f"u{user}", "baseline", ListRequest(context=[f"i{user + 100}"])
+        assert indexed.recommend(*asked).rows == exact.recommend(*asked).rows
 
 
 def keys(value, path):

@@ -126,7 +126,7 @@ def measured(command: list[object]) -> Figures:
         "gigabytes": int(text.split()[-1]) * 1024 / 1e9,
         "parts": " / ".join(re.findall(r"(?:alone|together) (\d\.\d+)", text)),
         "training": sum(map(float, re.findall(r"Trained .*\(([\d.]+) s\)", text))),
-        "ranking": sum(map(float, re.findall(r"Ranked .*\(([\d.]+) s\)", text))),
+        "ranking": sum(map(float, re.findall(r"[Rr]anked .*\(([\d.]+) s\)", text))),
     }
 
 

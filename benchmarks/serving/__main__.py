@@ -15,7 +15,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from benchmarks.serving import peers
-from benchmarks.serving.load import Load, Run, in_turns, leave_the_servers_core, write_requests
+from benchmarks.serving.load import Load, Run, in_turns, on_the_other_cores, write_requests
 from benchmarks.serving.processes import RedisServer, Server
 from benchmarks.serving.traffic import FEEDBACK, FEEDBACK_BATCH, FIRST_LIST, LANGUAGES, RECOMMEND, Traffic
 from benchmarks.tables import data_folder, table, write_section
@@ -53,7 +53,7 @@ def main() -> None:
         cornac_paths = [f"/recommend?uid={user}&k=10&remove_seen=true" for user in traffic.users]
         cornac = peers.cornac(release, cornac_paths[0], scratch)
 
-        leave_the_servers_core()
+        stack.enter_context(on_the_other_cores())
         redis = stack.enter_context(RedisServer(scratch / "redis"))
         plain = stack.enter_context(peers.plain(trained, redis.url, scratch))
         empty = Load(plain.url, plain.answering(), write_requests(scratch / "empty", ["/empty"]))
@@ -63,7 +63,7 @@ def main() -> None:
                 "plain handler": Load(
                     plain.url,
                     plain.answering(),
-                    write_requests(scratch / "plain", traffic.lists()[RECOMMEND]),
+                    write_requests(scratch / "plain", traffic.stored_lists()),
                 ),
                 "Cornac's server": Load(
                     cornac.url, cornac.answering(), write_requests(scratch / "cornac", cornac_paths)
@@ -139,15 +139,15 @@ def measure(server: Server, traffic: Traffic, empty: Load, effort: Effort) -> Me
 
 
 def tables(results: dict[str, Measured]) -> Iterator[str]:
-    header = ["", "requests", "a second", "× the empty route", "p99, ms", "× the empty route", "CPU, µs each"]
+    header = ["", "requests", "a second", "× the empty route", "× `/recommend`", "p99, ms", "CPU, µs each"]
     rows = [
         [
             store,
             name,
             f"{run.rate:,.0f}",
             f"{run.rate / runs[EMPTY].rate:.2f}",
+            f"{run.rate / runs[RECOMMEND].rate:.2f}" if RECOMMEND in runs else "",
             f"{run.p99_ms:.1f}",
-            f"{run.p99_ms / runs[EMPTY].p99_ms:.2f}",
             f"{run.cpu_us:,.0f}",
         ]
         for store, (runs, _) in results.items()

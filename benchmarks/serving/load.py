@@ -3,7 +3,8 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -44,9 +45,14 @@ class Load:
         return Run(count, count / result["seconds"], result["p99_ms"], 1e6 * cpu / count)
 
 
-def leave_the_servers_core() -> None:
-    """For this process and all that it starts from now on."""
+@contextmanager
+def on_the_other_cores() -> Iterator[None]:
+    """Keep this process, and all that it starts, off the server's core."""
     os.sched_setaffinity(0, _OTHER_CORES or [_SERVER_CORE])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, [*_OTHER_CORES, _SERVER_CORE])
 
 
 def write_requests(path: Path, lines: Iterable[str]) -> Path:

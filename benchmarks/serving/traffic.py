@@ -26,6 +26,9 @@ class Traffic:
         self._changed, self._unchanged = users[: len(users) // 5], users[len(users) // 5 :]
         self.users = [quote(release.users[user], safe="") for user in self._unchanged]
 
+    def stored_lists(self) -> list[str]:
+        return [self._path(user) for user in self._unchanged]
+
     def lists(self) -> dict[str, list[str]]:
         release, assign = self._release, Experiment(DEFAULT, 0).assign
         categories = sorted(set(release.catalogue.category))
@@ -34,7 +37,7 @@ class Traffic:
             for arm in (BASELINE, FAIR)
         }
         return {
-            RECOMMEND: [self._path(user) for user in self._unchanged],
+            RECOMMEND: self.stored_lists(),
             **{f"users of `{arm}` alone": paths for arm, paths in in_arm.items()},
             "`exclude` of the top 5": [
                 self._path(user, exclude=[self.items[row] for row in release.arms[FAIR].top_items[user, :5]])

@@ -13,6 +13,8 @@ from recsys.metrics.ranking import evaluated_users
 
 MAX_USERS = 60_000
 """Beyond this many, a seeded sample stands for all: recall is then known to about 1% of itself."""
+MIN_USERS, MAX_SCORES = 10_000, 6_000_000_000
+"""Each user is ranked against every item, several times a night. So a huge catalogue gets fewer users."""
 
 MAX_SURGE = 4
 """An item counts for at most this many times the held-out events that its past demand predicts."""
@@ -62,8 +64,9 @@ class Holdout:
     def of(cls, catalogue: Catalogue, known: Interactions, held_out: Interactions, seed: int) -> Self:
         rng = np.random.default_rng(seed)
         relevant = held_out.where(known.has_positives[held_out.user] & catalogue.on_sale[held_out.item])
-        if len(users := evaluated_users(relevant)) > MAX_USERS:
-            relevant = relevant.where(np.isin(relevant.user, rng.choice(users, MAX_USERS, replace=False)))
+        size = min(max(MAX_SCORES // len(catalogue), MIN_USERS), MAX_USERS)
+        if len(users := evaluated_users(relevant)) > size:
+            relevant = relevant.where(np.isin(relevant.user, rng.choice(users, size, replace=False)))
         pairs = Pairs.with_negatives(relevant, known, np.flatnonzero(catalogue.on_sale), rng)
         return cls(catalogue, known, relevant, pairs)
 

@@ -27,6 +27,8 @@ from recsys.models.validation import NextEventScores, ValidationScores, best_sel
 from recsys.progress import log
 
 MIN_VALIDATION_USERS = 100
+MAX_SEARCHED_ITEMS = 200_000
+"""Each of the search's hundred trials ranks every item for thousands of users."""
 NOISE = 0.5
 """A change must gain this many standard errors, or a small validation set would be fitted."""
 COSTLY_GAIN = 0.002
@@ -34,7 +36,7 @@ COSTLY_GAIN = 0.002
 FAR_BEHIND = 0.8
 """Below this share of the filter's score, a better LightGCN would not repay the time that it takes."""
 MAX_TABLE_FLOATS = 2**28
-"""A gigabyte: the most that the users' vectors, or the filter's working copies, may take."""
+"""A gigabyte: the most that a release's vectors, or the filter's working copies, may take."""
 MAX_DEEP_EDGES = 3_000_000
 """A second layer propagates the whole graph at every step, which past this size is most of the night."""
 
@@ -137,6 +139,12 @@ def tune(
     scores = ValidationScores(train, validation, settings, max(ranks[-1], 2 * config.lightgcn.width))
     if len(evaluated_users(validation)) < MIN_VALIDATION_USERS:
         log.info("Too few users are held out to search on, so the settings follow from the log's shape.")
+    elif train.n_items > MAX_SEARCHED_ITEMS and not settings.tune:
+        log.info(
+            "A search on %s items would take hours, so the settings follow from the log's shape. "
+            "Pass --tune to search anyway.",
+            f"{train.n_items:,}",
+        )
     else:
         config = _tune_linear(Search(scores.score, config), positives, by_time)
     if not requests or requests.history.has_positives[requests.wanted.user].sum() < MIN_NEXT_EVENTS:
@@ -290,7 +298,8 @@ def _ranks(positives: Interactions) -> list[int]:
 
 
 def _widths(positives: Interactions) -> list[int]:
-    return _within(WIDTHS, MAX_TABLE_FLOATS // positives.n_users)
+    """An item has a vector as an input, and one in each of two arms."""
+    return _within(WIDTHS, MAX_TABLE_FLOATS // (positives.n_users + 3 * positives.n_items))
 
 
 def _within(grid: Sequence[int], limit: int) -> list[int]:

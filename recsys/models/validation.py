@@ -1,5 +1,6 @@
 """Scoring on held-out events: candidate settings for the search, and the next event for the report."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -142,16 +143,17 @@ def next_event_recalls(
 
 
 def best_sellers(train: Interactions, validation: Interactions) -> Bools | None:
-    """The items to search on, if a small part of a large catalogue has most of the validation events.
+    """The items to search on, if a quarter of a large catalogue, or less, has most of the validation events.
 
     A trial's cost grows with the catalogue, and the lists hardly ever reach the other items.
     """
     if train.n_items < 2 * SEARCHED_ITEMS:
         return None
-    kept = np.zeros(train.n_items, bool)
-    kept[np.argsort(-recent_demand(train, DEMAND_HALF_LIFE), kind="stable")[:SEARCHED_ITEMS]] = True
-    findable = validation.item[train.demand[validation.item] > 0]
-    return kept if kept[findable].sum() >= MIN_COVERAGE * len(findable) else None
+    place = np.argsort(np.argsort(-recent_demand(train, DEMAND_HALF_LIFE), kind="stable"))
+    findable = np.sort(place[validation.item[train.demand[validation.item] > 0]])
+    needed = int(findable[: math.ceil(MIN_COVERAGE * len(findable))].max(initial=0)) + 1
+    size = max(needed, SEARCHED_ITEMS)
+    return place < size if size <= max(SEARCHED_ITEMS, train.n_items // 4) else None
 
 
 def only_items(edges: Interactions, kept: Bools) -> Interactions:

@@ -17,7 +17,7 @@ from recsys.release.fold_in import FoldIn
 from recsys.release.manifest import Manifest, from_format_1
 from recsys.release.model import Arm, History, Release
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, CATALOGUE, REPORT = "manifest.json", "catalogue.json", "report.html"
 EXTRAS = "extras."
 

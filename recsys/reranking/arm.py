@@ -34,6 +34,8 @@ VALIDATION_USERS = 4_000
 """The floors of a model that does not ship only have to cost about what the real ones will."""
 MIN_FLOOR_USERS, MAX_FLOOR_USERS = 25_000, 100_000
 """The shipped floors are solved for a fifth of the users, within these bounds."""
+MAX_FLOOR_SCORES = 10_000_000_000
+"""Each of those users is ranked against every item, so a huge catalogue gets fewer."""
 MAX_STRETCH = 1.15
 """The most that a group's scores are scaled to hold its exposure. No held-out event checks that step."""
 PAPER_STRENGTH = 10.0
@@ -136,9 +138,8 @@ def build_arm(
         GroupCalibration.of(fit.params),
         np.random.default_rng(seed),
     )
-    size = (
-        min(max(market.known.n_users // 5, MIN_FLOOR_USERS), MAX_FLOOR_USERS) if ships else VALIDATION_USERS
-    )
+    most = min(market.known.n_users // 5, MAX_FLOOR_USERS, MAX_FLOOR_SCORES // len(catalogue))
+    size = max(most, MIN_FLOOR_USERS) if ships else VALIDATION_USERS
     sample, curves = market.traffic.sample(size, rng), fit.heads.curves
     stored_users, baseline = baseline.users, market.visitors(baseline)
 

@@ -5,12 +5,13 @@ take minutes, so it is done once, and the later rankings sort only these pairs.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
+from recsys import distributed
 from recsys.arrays import Bools, Floats, Ints, gather_rows, row_starts
 from recsys.data.catalogue import Catalogue
 from recsys.data.interactions import Interactions
@@ -18,6 +19,8 @@ from recsys.metrics.ranking import TOP
 from recsys.retrieval.scorer import Scorer
 
 BLOCK_SCORES = 1 << 21
+MIN_SHARED_SCORES = 1 << 28
+"""Under torchrun, a search through so many scores is worth dividing among the ranks."""
 TIE_BREAK = 1e-5
 """Taken off the score of each further copy of a vector, so that a list holds ten items and not every tie."""
 SPARE_PAIRS = 12
@@ -55,30 +58,23 @@ class Candidates:
         copy = _copy_numbers(scorer, known, catalogue, quota)
         offered = np.flatnonzero(catalogue.on_sale & (copy <= TOP))
         offered = offered[np.argsort(catalogue.group[offered], kind="stable")]
-        column_of = np.full(len(catalogue), -1)
-        column_of[offered] = np.arange(len(offered))
-        bounds = np.flatnonzero(np.diff(catalogue.group[offered], prepend=-2, append=-2))
-        items, bias = (
+        search = _PairSearch(
+            offered,
             scorer.items[offered],
             scorer.bias[offered] - np.float32(pivot) - TIE_BREAK * copy[offered],
+            catalogue.supplier_index[offered],
+            np.flatnonzero(np.diff(catalogue.group[offered], prepend=-2, append=-2)),
+            depth,
+            quota,
         )
-        nearest = _NearestPairs(catalogue.supplier_index[offered], quota, weights)
-        best = []
-        size = max(32, BLOCK_SCORES // len(offered))
-        # The first blocks are small, since nearly all their pairs are kept until there is a bar.
-        early = [first for first in (0, 32, 64, 128, 256) if first < size]
-        for first, end in pairwise([*early, *range(size, len(users) + size, size)]):
-            if not len(block := users[first:end]):
-                break
-            heights = scorer.users[block] @ items.T
-            heights += bias
-            owner, edge = gather_rows(known.starts, block)
-            excluded = known.taken[edge] & (column_of[known.item[edge]] >= 0)
-            heights[owner[excluded], column_of[known.item[edge[excluded]]]] = -np.inf
-            kept, last_place = _best_of_each_group(heights, bounds, depth)
-            best.append((first * len(offered) + (cell := np.flatnonzero(kept)), heights.ravel()[cell]))
-            nearest.add(heights, last_place, ~kept, first)
-        cell, height = (np.concatenate(parts) for parts in zip(*best, nearest.pairs(), strict=True))
+        shared = len(users) * len(offered) >= MIN_SHARED_SCORES
+        shares = np.array_split(np.arange(len(users)), distributed.size() if shared else 1)
+        tasks = [
+            partial(search.pairs, scorer.users[users[own]], known.of_users(users[own]), weights[own], own)
+            for own in shares
+        ]
+        cells, heights = zip(*distributed.each(tasks) if shared else [tasks[0]()], strict=True)
+        cell, height = np.concatenate(cells), np.concatenate(heights)
         order = np.argsort(cell, kind="stable")
         row, column = np.divmod(cell[order], len(offered))
         return cls(users, row, offered[column], height[order])
@@ -108,6 +104,42 @@ class Candidates:
             for place in (TOP, TOP + 1)
         )
         return tenth, eleventh
+
+
+@dataclass(frozen=True)
+class _PairSearch:
+    """The offered items as columns, sorted by group. It holds all that another rank needs."""
+
+    offered: Ints
+    items: Floats
+    bias: Floats
+    supplier: Ints
+    bounds: Ints
+    """Where each group's columns start and end."""
+    depth: int
+    quota: Floats
+
+    def pairs(self, users: Floats, known: Interactions, weights: Floats, rows: Ints) -> tuple[Ints, Floats]:
+        """The candidates' cells, as row * columns + column, and their heights. `rows` numbers the users."""
+        columns, column_of = len(self.offered), np.full(known.n_items, -1)
+        column_of[self.offered] = np.arange(columns)
+        nearest, best = _NearestPairs(self.supplier, self.quota, weights), []
+        size = max(32, BLOCK_SCORES // columns)
+        # The first blocks are small, since nearly all their pairs are kept until there is a bar.
+        early = [first for first in (0, 32, 64, 128, 256) if first < size]
+        for first, end in pairwise([*early, *range(size, len(users) + size, size)]):
+            if not len(block := np.arange(first, min(end, len(users)))):
+                break
+            heights = users[block] @ self.items.T
+            heights += self.bias
+            owner, edge = gather_rows(known.starts, block)
+            excluded = known.taken[edge] & (column_of[known.item[edge]] >= 0)
+            heights[owner[excluded], column_of[known.item[edge[excluded]]]] = -np.inf
+            kept, last_place = _best_of_each_group(heights, self.bounds, self.depth)
+            best.append((first * columns + (cell := np.flatnonzero(kept)), heights.ravel()[cell]))
+            nearest.add(heights, last_place, ~kept, first)
+        cell, height = (np.concatenate(parts) for parts in zip(*best, nearest.pairs(), strict=True))
+        return rows[cell // columns] * columns + cell % columns, height
 
 
 def _copy_numbers(scorer: Scorer, known: Interactions, catalogue: Catalogue, quota: Floats) -> Floats:

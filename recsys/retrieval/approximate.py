@@ -1,7 +1,10 @@
 """An approximate index of one arm's items, for catalogues too large to score in full for each request.
 
-It is a faiss HNSW graph over [item vector, bias] in half precision. It only proposes items: their scores
-are computed exactly. A release gets one only if it finds nearly all of the exact lists.
+It is a faiss index over [item vector, bias]. It only proposes items: their scores are computed exactly.
+Two kinds are tried in turn, and a release gets the first that finds nearly all of the exact lists:
+
+- an inverted file (IVF) of the items that can score highest, at four bits a number;
+- an HNSW graph of every item, in half precision. It takes ten times as long to build.
 """
 
 import math
@@ -10,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from recsys.arrays import Bools, Floats, Ints, pair_scores
+from recsys.arrays import Bools, Floats, Ints, lengths, pair_scores, row_starts
 from recsys.data.catalogue import Catalogue
 from recsys.data.interactions import Interactions
 from recsys.metrics.ranking import TOP
@@ -25,7 +28,9 @@ MIN_BULK_CELLS = 25_000_000
 MIN_OVERLAP = 0.95
 """The share of exact top-10 items to find, for each kind of user and for each supplier group."""
 DEPTHS = (64, 128, 256, 512)
-"""The depths of search to try. The first that reaches the overlap is stored."""
+"""The clusters to probe, or the width of a graph's search. The first that reaches the overlap is stored."""
+SHORTLIST = 0.25
+"""The share of the items in an inverted file. The rest hardly reach a list, and would blur its clusters."""
 SAMPLED_USERS = 200
 _GRAPH, _BUILD_DEPTH = "HNSW32,SQfp16", 100
 """A sparser graph builds sooner, but then needs four times the depth to find small suppliers' items."""
@@ -34,6 +39,8 @@ _LANES = 16
 _MARGIN = 0.01
 """About two standard errors of the measured overlap."""
 _MIN_GROUP_SLOTS = 100
+_MIN_CLUSTERED = 16
+"""Four bits are 16 levels, and each needs an item to train on."""
 _TIE = 1e-5
 _ITEMS_AT_ONCE, _USERS_AT_ONCE = 1 << 16, 1 << 12
 
@@ -46,17 +53,33 @@ def _faiss() -> Any:
 
 
 class ItemIndex:
-    def __init__(self, graph: Any, on_sale: Bools, stored: Ints | None = None) -> None:
-        self._graph, self._rows = graph, np.flatnonzero(on_sale).astype(np.int32)
+    """faiss knows each item by its place among those on sale."""
+
+    def __init__(self, index: Any, on_sale: Bools, stored: Ints | None = None) -> None:
+        self._index, self._rows = index, np.flatnonzero(on_sale).astype(np.int32)
         self._stored = stored
-        """The graph reads this memory, and does not own it."""
+        """The index reads this memory, and does not own it."""
+        self._width = int(index.d)
+        self.depth = int(index.hnsw.efSearch if hasattr(index, "hnsw") else index.nprobe)
         self.overlap = 0.0
         """With exact lists, once it has been measured."""
 
     @classmethod
-    def of(cls, items: Floats, bias: Floats, on_sale: Bools) -> Self:
-        width = math.ceil((items.shape[1] + 1) / _LANES) * _LANES
-        graph = _faiss().index_factory(width, _GRAPH, _faiss().METRIC_INNER_PRODUCT)
+    def inverted_file(cls, items: Floats, bias: Floats, on_sale: Bools, shortlist: Ints) -> Self:
+        faiss, width = _faiss(), _padded_width(items)
+        clusters = min(round(2 * math.sqrt(len(shortlist))), len(shortlist))
+        file = faiss.index_factory(width, f"IVF{clusters},PQ{width}x4fs", faiss.METRIC_INNER_PRODUCT)
+        file.cp.niter, file.cp.max_points_per_centroid = 8, 64
+        file.cp.min_points_per_centroid = file.pq.cp.min_points_per_centroid = 1
+        index = cls(file, on_sale)
+        vectors = index._padded(items[shortlist], bias[shortlist])
+        file.train(vectors)
+        file.add_with_ids(vectors, index._rows.searchsorted(shortlist))
+        return index
+
+    @classmethod
+    def graph(cls, items: Floats, bias: Floats, on_sale: Bools) -> Self:
+        graph = _faiss().index_factory(_padded_width(items), _GRAPH, _faiss().METRIC_INNER_PRODUCT)
         graph.hnsw.efConstruction = _BUILD_DEPTH
         index = cls(graph, on_sale)
         for rows in np.array_split(index._rows, 1 + len(index._rows) // _ITEMS_AT_ONCE):
@@ -65,26 +88,25 @@ class ItemIndex:
 
     @classmethod
     def open(cls, stored: Ints, on_sale: Bools) -> Self:
-        """Without a copy, so that workers share a release's memory map."""
+        """A graph is not copied, so workers share the release's memory map. An inverted file is small."""
         faiss = _faiss()
-        graph = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), stored.size))
-        return cls(graph, on_sale, stored)
+        index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), stored.size))
+        return cls(index, on_sale, stored)
 
     def arrays(self) -> dict[str, Any]:
         """The fields of `Arm` that hold it."""
-        return {"index": _faiss().serialize_index(self._graph), "index_overlap": np.array([self.overlap])}
+        return {"index": _faiss().serialize_index(self._index), "index_overlap": np.array([self.overlap])}
 
-    @property
-    def depth(self) -> int:
-        return int(self._graph.hnsw.efSearch)
-
-    @depth.setter
-    def depth(self, depth: int) -> None:
-        self._graph.hnsw.efSearch = depth
+    def set_depth(self, depth: int) -> None:
+        self.depth = depth
+        if hasattr(self._index, "hnsw"):
+            self._index.hnsw.efSearch = depth
+        else:
+            self._index.nprobe = depth
 
     def search(self, vectors: Floats, k: int, with_bias: bool = True) -> Ints:
-        """[vectors, k] rows, about best first, padded with -1. A k beyond `depth` searches deeper."""
-        places = self._graph.search(self._padded(vectors, with_bias), k)[1]
+        """[vectors, k] rows, about best first, padded with -1."""
+        places = self._index.search(self._padded(vectors, with_bias), k)[1]
         return np.where(places < 0, np.int32(-1), self._rows.take(places))
 
     def nearest(self, vector: Floats, taken: Ints) -> list[int]:
@@ -101,24 +123,27 @@ class ItemIndex:
     ) -> tuple[Ints, Floats]:
         """As `top_k`. A list is padded with -1 if the user has too many of the items that were found."""
         top, scores = np.empty((len(user_index), k), np.int32), np.empty((len(user_index), k), np.float32)
-        taken = known.where(known.taken)
+        # The index's own order is rough, so even a short list is the best of many proposals.
+        taken, proposed = known.where(known.taken), max(k, CANDIDATES)
         for start in range(0, len(user_index), _USERS_AT_ONCE):
             block = user_index[start : start + _USERS_AT_ONCE]
-            found = self.search(users[block], max(self.depth, 2 * k))
+            found = self.search(users[block], max(self.depth, 2 * proposed))
             found[taken.contains(block[:, None], found)] = -1
-            found = np.take_along_axis(found, (found < 0).argsort(axis=1, kind="stable")[:, :k], 1)
-            exact = (
-                pair_scores(users, items, block.repeat(k), found.ravel()).reshape(found.shape) + bias[found]
-            )
-            exact[found < 0] = -np.inf
-            order, filled = np.lexsort((found, -exact)), slice(start, start + len(block))
+            found = np.take_along_axis(found, (found < 0).argsort(axis=1, kind="stable")[:, :proposed], 1)
+            exact = pair_scores(users, items, block.repeat(proposed), found.ravel()).reshape(found.shape)
+            exact = np.where(found < 0, -np.inf, exact + bias[found])
+            order, filled = np.lexsort((found, -exact))[:, :k], slice(start, start + len(block))
             top[filled], scores[filled] = (np.take_along_axis(one, order, 1) for one in (found, exact))
         return top, scores
 
     def _padded(self, vectors: Floats, bias: Floats | bool) -> Floats:
-        padded, width = np.zeros((len(vectors), self._graph.d), np.float32), vectors.shape[1]
+        padded, width = np.zeros((len(vectors), self._width), np.float32), vectors.shape[1]
         padded[:, :width], padded[:, width] = vectors, bias
         return padded
+
+
+def _padded_width(items: Floats) -> int:
+    return (int(items.shape[1]) // _LANES + 1) * _LANES
 
 
 class _Query(NamedTuple):
@@ -136,27 +161,55 @@ def build_index(
         return None
     if not (queries := _sample_queries(fold_in, known)):
         return None
-    index = ItemIndex.of(items, bias, catalogue.on_sale)
     exact = np.array(list(_exact_lists(items, bias, catalogue.on_sale, queries)))
     kinds = np.array([query.kind for query in queries])[:, None].repeat(TOP, axis=1)
     groups = catalogue.group[exact]
     parts = [kinds == kind for kind in np.unique(kinds)]
     parts += [own for group in np.unique(groups) if (own := groups == group).sum() >= _MIN_GROUP_SLOTS]
-    for index.depth in DEPTHS:
-        found = np.zeros(exact.shape, bool)
-        for number, ((_, vector, taken), wanted) in enumerate(zip(queries, exact, strict=True)):
-            rows = index.nearest(vector, taken)
-            last = np.sort(items[rows] @ vector + bias[rows])[-TOP] if len(rows) >= TOP else -np.inf
-            # An item that only ties with the last one found is no loss. New items often share a vector.
-            found[number] = np.isin(wanted, rows) | (items[wanted] @ vector + bias[wanted] <= last + _TIE)
-        if (overlap := min(float(found[part].mean()) for part in parts)) >= MIN_OVERLAP + _MARGIN:
-            log.info(
-                "An approximate index of depth %d finds %.1f%% of exact lists.", index.depth, 100 * overlap
-            )
-            index.overlap = overlap
-            return index
-    log.info("An approximate index found only %.1f%% of exact lists, so lists stay exact.", 100 * overlap)
+    # No item can score more than this, for a user's vector of the usual length.
+    ceiling = lengths(items) * np.median([np.linalg.norm(query.vector) for query in queries]) + bias
+    shortlist, best = _shortlist(ceiling, catalogue, known.demand == 0), 0.0
+    for kind, index in _indexes(items, bias, catalogue.on_sale, shortlist):
+        for depth in DEPTHS:
+            index.set_depth(depth)
+            found = _found(index, items, bias, queries, exact)
+            index.overlap = min(float(found[part].mean()) for part in parts)
+            if (best := max(best, index.overlap)) >= MIN_OVERLAP + _MARGIN:
+                log.info("An %s index of depth %d finds %.1f%% of exact lists.", kind, depth, 100 * best)
+                return index
+    log.info("An approximate index found only %.1f%% of exact lists, so lists stay exact.", 100 * best)
     return None
+
+
+def _indexes(items: Floats, bias: Floats, on_sale: Bools, shortlist: Ints) -> Iterator[tuple[str, ItemIndex]]:
+    if len(shortlist) >= _MIN_CLUSTERED:
+        yield "IVF", ItemIndex.inverted_file(items, bias, on_sale, shortlist)
+    yield "HNSW", ItemIndex.graph(items, bias, on_sale)
+
+
+def _shortlist(ceiling: Floats, catalogue: Catalogue, new: Bools) -> Ints:
+    """The items with the highest ceilings: of all, of each supplier's, and of each supplier's new ones.
+
+    So no supplier is left out, however few slots it has.
+    """
+    rows = np.flatnonzero(catalogue.on_sale)
+    rows = rows[np.argsort(-ceiling[rows], kind="stable")]
+    stratum = 2 * (catalogue.supplier_index[rows].astype(np.int64) + 1) + new[rows]
+    order, starts = np.argsort(stratum, kind="stable"), row_starts(stratum, int(stratum.max()) + 1)
+    place = np.arange(len(rows)) - starts[stratum[order]]
+    of_strata = order[place < SHORTLIST * np.diff(starts)[stratum[order]]]
+    return np.union1d(rows[: round(SHORTLIST * len(rows))], rows[of_strata])
+
+
+def _found(index: ItemIndex, items: Floats, bias: Floats, queries: list[_Query], exact: Ints) -> Bools:
+    """For each place of each exact list, whether the index proposes its item."""
+    found = np.zeros(exact.shape, bool)
+    for number, ((_, vector, taken), wanted) in enumerate(zip(queries, exact, strict=True)):
+        rows = index.nearest(vector, taken)
+        last = np.sort(items[rows] @ vector + bias[rows])[-TOP] if len(rows) >= TOP else -np.inf
+        # An item that only ties with the last one found is no loss. New items often share a vector.
+        found[number] = np.isin(wanted, rows) | (items[wanted] @ vector + bias[wanted] <= last + _TIE)
+    return found
 
 
 def _sample_queries(fold_in: FoldIn, history: Interactions) -> list[_Query]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.arrays import Floats, Ints
+from recsys.arrays import Bools, Floats, Ints
 from recsys.errors import InputError
 from recsys.release.model import BASELINE, CANDIDATES
 from recsys.retrieval.catalogue import LiveCatalogue
@@ -74,7 +74,6 @@ class ListBuilder:
         self._ordered = self.release.fold_in.ordered
         self._filters = Filters(catalogue)
         self._arms: dict[str, ArmScores] = {}
-        self._stand_ins: dict[int, int] = {}
         self._folded: Cache[tuple[str, str], _Folded] = Cache(CACHED_USERS)
         self._similar: Cache[tuple[int, bytes], tuple[Ints, Floats]] = Cache(CACHED_ITEMS)
         self._selections: Cache[bytes, Selection] = Cache(
@@ -120,7 +119,7 @@ class ListBuilder:
             top = self._similar.keep((row, request.selection), self._similar_items.candidates(row, selection))
         places = Places(self.catalogue, request.k, skip, request.max_per_supplier)
         score = partial(self._similar_items.scores, row)
-        return places.pick(*top, selection.flags) or places.rank(score, selection.rows)
+        return places.pick(*top, selection) or places.rank(score, selection.rows)
 
     def fold(self, arm: str, user_ids: Iterable[str], recent: Recent, at: float | None = None) -> None:
         """Keep the candidates of the users whose vectors have changed. Many at once cost less for each."""
@@ -201,7 +200,7 @@ class ListBuilder:
             return Listing(source, rows, top[1][:k]) if len(rows) == k and rows[-1] >= 0 else None
         skip = set(self.catalogue.rows_of(request.exclude)) if request.exclude else ()
         places = Places(self.catalogue, k, skip, request.max_per_supplier)
-        if (ranked := places.pick(*top, self.selection(request).flags)) is None:
+        if (ranked := places.pick(*top, self.selection(request))) is None:
             return None
         if is_stored and self.unranked is not None:
             vector = self.release.user_vectors[index] if source == MODEL else None
@@ -212,18 +211,22 @@ class ListBuilder:
     def _list(self, user: User, arm: str, request: ListRequest, trial: int | None) -> Listing:
         catalogue, selection = self.catalogue, self.selection(request)
         score = partial(self.scores(arm).of, user.vector)
-        skip = {*catalogue.rows_of(request.exclude), *user.taken.tolist()}
+        skip = set(user.taken.tolist())
+        if request.exclude:
+            skip.update(catalogue.rows_of(request.exclude))
         end, pins, only = request.offset + request.k, [], None
         if request.pin:
             pins = self._rows(request.pin, "pin", MAX_PINS)
             pins = [row for row in pins if catalogue.on_sale[row] and row not in skip][:end]
             skip.update(pins)
         if request.candidates is not None:
-            rows = self._rows(request.candidates, "candidates", MAX_CANDIDATES)
-            only = np.array(sorted(set(rows) - skip), np.int32)
+            named = self._rows(request.candidates, "candidates", MAX_CANDIDATES)
+            only = np.fromiter(named if skip.isdisjoint(named) else set(named) - skip, np.int32)
             only, skip = only[selection.mask.take(only)], set()
+            only.sort()
 
         places = Places(catalogue, end - len(pins), skip, request.max_per_supplier, pins)
+        rows: list[int]
         if not places.size:
             rows, scores = [], np.zeros(0, np.float32)
         elif only is not None:
@@ -231,7 +234,7 @@ class ListBuilder:
         else:
             narrowed = selection.rows if request.selection else None
             top = self._candidates(user, arm, selection, narrowed)
-            rows, scores = (top and places.pick(*top, selection.flags)) or places.rank(
+            rows, scores = (top and places.pick(*top, selection)) or places.rank(
                 partial(score, key=request.selection), narrowed
             )
         if pins:
@@ -262,8 +265,7 @@ class ListBuilder:
                 places, scores = best(self.scores(arm).of(None, selection.rows), [], CANDIDATES)
                 selection.popular[arm] = selection.rows[places], scores
             return selection.popular[arm]
-        broad = arm in self.catalogue.indexes and 4 * len(selection.rows) > len(selection.mask)
-        if narrowed is None or broad:
+        if narrowed is None or (arm in self.catalogue.indexes and not selection.narrow):
             self._rank_candidates([user], arm)
         return user.candidates
 
@@ -273,7 +275,8 @@ class ListBuilder:
             if index is None or user.vector is None:
                 exact.append(user)
                 continue
-            rows = np.array(sorted(index.nearest(user.vector, user.taken)), np.int32)
+            rows = np.array(index.nearest(user.vector, user.taken), np.int32)
+            rows.sort()
             places, values = best(scores.of(user.vector, rows), [], CANDIDATES)
             user.candidates = self._with_unranked(user, arm, rows[places], values)
         for user, every in zip(exact, scores.of_each([one.vector for one in exact]), strict=True):
@@ -312,21 +315,16 @@ class ListBuilder:
 
     def _known(self, positives: Positives) -> Positives:
         """With a stand-in for each new item."""
-        new = self._untrained_rows
-        if not new or new.isdisjoint(rows := positives.rows.tolist()):
+        if self._placed_by_text is None or not (new := self._placed_by_text.take(positives.rows)).any():
             return positives
-        return positives._replace(rows=np.array([self._stand_in(row) if row in new else row for row in rows]))
-
-    def _stand_in(self, row: int) -> int:
-        """For a new item, the nearest one that has events: fold-in knows no others."""
-        if row not in self._stand_ins:
-            cosines = self.scores(BASELINE).cosines(row)[: self.catalogue.trained]
-            self._stand_ins[row] = int(np.where(self.release.demand > 0, cosines, -np.inf).argmax())
-        return self._stand_ins[row]
+        rows = positives.rows.copy()
+        rows[new] = [self._similar_items.stand_in(row) for row in rows[new].tolist()]
+        return positives._replace(rows=rows)
 
     @cached_property
-    def _untrained_rows(self) -> set[int]:
-        return self.catalogue.placed_by_text()
+    def _placed_by_text(self) -> Bools | None:
+        mask = self.catalogue.placed_by_text()
+        return mask if mask.any() else None
 
     def _rows(self, values: Sequence[str], field: str, limit: int) -> list[int]:
         if len(rows := self.catalogue.rows_of(values)) > limit:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import orjson
 
-from recsys.arrays import Floats, Ints
+from recsys.arrays import Bools, Floats, Ints
 from recsys.data.catalogue import ADDED, NO_GROUP, UNKNOWN, Attribute, edited_attributes
 from recsys.data.events import UNTIMED
 from recsys.release.cold_start import PeerMeans, Peers
@@ -72,11 +73,13 @@ class LiveCatalogue:
 
         Each value is an item's id, or else several ids with commas, and perhaps spaces, between them.
         """
-        row_of, rows = self.row, list(map(self.row.get, values))
-        if None in rows:
+        row_of = self.row
+        rows = dict.fromkeys(map(row_of.get, values, repeat(-1)))
+        if -1 in rows:
             ids = (one for value in values for one in ((value,) if value in row_of else value.split(",")))
-            rows = [row_of.get(one if one in row_of else one.strip()) for one in ids]
-        return [row for row in dict.fromkeys(rows) if row is not None]
+            rows = dict.fromkeys(row_of.get(one if one in row_of else one.strip(), -1) for one in ids)
+            rows.pop(-1, None)
+        return list(rows)
 
     @property
     def supplier_codes(self) -> Ints:
@@ -135,10 +138,11 @@ class LiveCatalogue:
         supplier = np.array([self._supplier_places.get(self.supplier[row], -1) for row in rows])
         return treatment.apply(vectors, bias, supplier, np.array(self.group[self.trained :]))
 
-    def placed_by_text(self) -> set[int]:
-        """The rows that have an estimated vector and no events, and that fold-in needs a stand-in for."""
-        rows = np.flatnonzero(self.release.demand == 0).tolist() if self.release.content else []
-        return {*rows, *range(self.trained, len(self.ids))}
+    def placed_by_text(self) -> Bools:
+        """For each row, whether it has an estimated vector and no events. Fold-in then needs a stand-in."""
+        mask = np.ones(len(self.ids), bool)
+        mask[: self.trained] = (self.release.demand == 0) & (self.release.content is not None)
+        return mask
 
     def _peer_means(self, arm: str, part: str, rows: range) -> Floats:
         if (arm, part) not in self._means:

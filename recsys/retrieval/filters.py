@@ -22,6 +22,8 @@ class Selection:
         self.flags = mask.data
         """`mask`, in the form that is quickest to read one item at a time."""
         self.rows: Ints = np.flatnonzero(mask).astype(np.int32)
+        self.narrow = 4 * len(self.rows) <= len(mask)
+        """Whether a user's candidates will often hold too few of these items."""
         self.popular: dict[str, tuple[Ints, Floats]] = {}
         """For each arm that has asked, the candidates of a user without positives."""
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from recsys.arrays import Floats, Ints
 from recsys.retrieval.catalogue import LiveCatalogue
+from recsys.retrieval.filters import Selection
 from recsys.retrieval.scoring import best
 
 ScoreRows = Callable[[Ints | None], Floats]
@@ -25,14 +26,17 @@ class Places(NamedTuple):
     ahead: Sequence[int] = ()
     """Rows that the list already has. They count toward their suppliers' limit."""
 
-    def pick(self, top: Ints, scores: Floats, allowed: Sequence[int]) -> Ranked | None:
+    def pick(self, top: Ints, scores: Floats, selection: Selection) -> Ranked | None:
         """The first eligible candidates, or None if they run out. A row of -1 is padding."""
-        rows, places = self._walk(top, allowed)
+        if selection.narrow and np.count_nonzero(selection.mask.take(top)) < self.size:
+            return None
+        rows, places = self._walk(top, selection.flags)
         return (rows, scores.take(places)) if len(rows) == self.size else None
 
     def rank(self, score: ScoreRows, rows: Ints | None) -> Ranked:
         """The best of some rows, or of all. Fewer than `size` only if no more are eligible."""
-        scores, skip = score(rows), np.fromiter(self.skip, np.int64, len(self.skip))
+        skip: Ints = np.fromiter(self.skip, np.int32, len(self.skip))
+        scores = score(rows)
         if rows is not None and len(skip):
             places = rows.searchsorted(skip)
             skip = places[rows.take(places, mode="clip") == skip] if len(rows) else places[:0]

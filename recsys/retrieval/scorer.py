@@ -53,24 +53,40 @@ class Scorer:
 
     def top(self, known: Interactions, k: int, allowed: Bools, user_index: Ints) -> tuple[Ints, Floats]:
         """Each user's best allowed items that they have not taken, and their scores."""
-        large = self.items.size >= approximate.MIN_BULK_CELLS
-        if not (self.index and large and choose_device(self.device).type == "cpu"):
-            return self._exact_top(known, k, allowed, user_index)
-        items, scores = self.index.lists(self.users, self.items, self.bias, known, user_index, k)
-        short = items[:, -1] < 0
-        items[short], scores[short] = self._exact_top(known, k, allowed, user_index[short])
-        return items, scores
-
-    def _exact_top(
-        self, known: Interactions, k: int, allowed: Bools, user_index: Ints
-    ) -> tuple[Ints, Floats]:
-        rank = partial(top_k, items=self.items, k=k, bias=self.bias, allowed=allowed, device=self.device)
+        large = self.items.size >= approximate.MIN_BULK_CELLS and choose_device(self.device).type == "cpu"
+        scorer = self if large else replace(self, index=None)
         if (ranks := distributed.size()) == 1:
-            return rank(self.users, exclude=known, user_index=user_index)
+            return scorer._top_in_this_process(known, k, allowed, user_index)
         blocks = np.array_split(user_index, ranks * (1 + len(user_index) // (ranks * SHARED_USERS)))
-        tasks = (partial(rank, self.users[block], exclude=known.of_users(block)) for block in blocks)
+        tasks = (
+            partial(
+                replace(scorer, users=self.users[block])._top_in_this_process,
+                *(known.of_users(block), k, allowed, np.arange(len(block))),
+            )
+            for block in blocks
+        )
         items, scores = zip(*distributed.each(tasks), strict=True)
         return np.concatenate(items), np.concatenate(scores)
+
+    def _top_in_this_process(
+        self, known: Interactions, k: int, allowed: Bools, user_index: Ints
+    ) -> tuple[Ints, Floats]:
+        exact = partial(
+            top_k,
+            self.users,
+            self.items,
+            k,
+            exclude=known,
+            bias=self.bias,
+            allowed=allowed,
+            device=self.device,
+        )
+        if self.index is None:
+            return exact(user_index=user_index)
+        items, scores = self.index.lists(self.users, self.items, self.bias, known, user_index, k)
+        if (short := items[:, -1] < 0).any():
+            items[short], scores[short] = exact(user_index=user_index[short])
+        return items, scores
 
     def lists(
         self, known: Interactions, k: int, allowed: Bools, popular: Floats, user_index: Ints

@@ -20,6 +20,7 @@ class SimilarItems:
         self._catalogue, self._baseline = catalogue, baseline
         self._new = np.ones(len(catalogue.ids), bool)
         self._new[: catalogue.trained] = catalogue.release.demand == 0
+        self._stand_ins: dict[int, int] = {}
 
     def candidates(self, row: int, selection: Selection) -> tuple[Ints, Floats]:
         """The start of the ranking. It may include the item itself."""
@@ -27,11 +28,8 @@ class SimilarItems:
         allowed = selection.mask[rows]
         rows, scores = rows[allowed], scores[allowed]
         if len(rows) <= CANDIDATES:
-            if index := self._catalogue.indexes.get(BASELINE):
-                near = index.search(self._baseline.vectors([row]), 2 * index.depth, with_bias=False)[0]
-                rows = np.union1d(rows, near[(near >= 0) & selection.mask[near] & ~self._new[near]])
-            else:
-                rows = selection.rows
+            near = self._nearby(row)
+            rows = selection.rows if near is None else np.union1d(rows, near[selection.mask[near]])
             scores = self.scores(row, rows)
         places, scores = best(scores, [], CANDIDATES + 1)
         return rows[places], scores
@@ -44,3 +42,19 @@ class SimilarItems:
         among = np.isin(others, rows)
         scores[rows.searchsorted(others[among])] = shared[among]
         return scores
+
+    def stand_in(self, row: int) -> int:
+        """For a new item, the nearest one that has events: fold-in knows no others."""
+        if row not in self._stand_ins:
+            rows = self._nearby(row)
+            if rows is None or not len(rows):
+                rows = np.flatnonzero(~self._new)
+            self._stand_ins[row] = int(rows[self._baseline.cosines(row, rows).argmax()])
+        return self._stand_ins[row]
+
+    def _nearby(self, row: int) -> Ints | None:
+        """Items with events that the index proposes, in rising order. None without an index."""
+        if (index := self._catalogue.indexes.get(BASELINE)) is None:
+            return None
+        near = index.search(self._baseline.vectors([row]), 2 * index.depth, with_bias=False)[0]
+        return np.sort(near[(near >= 0) & ~self._new[near]])

@@ -10,8 +10,11 @@ from recsys import distributed
 from recsys.models import lightgcn
 from recsys.models.lightgcn import TrainSpec, train_lightgcn
 from recsys.models.settings import LightGCNConfig
+from recsys.reranking import candidates
 from recsys.retrieval import scorer
+from recsys.retrieval.batch import edges_of
 from tests.models.logs import edges_from, tastes
+from tests.service.planted import planted_release
 
 
 def specs():
@@ -28,7 +31,18 @@ def outcomes():
     rng = np.random.default_rng(0)
     model = scorer.Scorer(*(rng.standard_normal(shape, "f4") for shape in ((101, 5), (120, 5), 120)))
     lists = model.lists(edges_from(tastes(101)), 9, rng.random(120) < 0.8, model.bias, rng.permutation(101))
-    return np.concatenate([*trained, *lists], axis=None)
+    return np.concatenate([*trained, *lists, *cutoffs(rng)], axis=None)
+
+
+def cutoffs(rng):
+    """Each user's 10th and 11th best score among the floors' candidates."""
+    release = planted_release(n_users=60)
+    arm, users = release.arms["baseline"], rng.permutation(60)
+    model, quota = scorer.Scorer(release.user_vectors, arm.items, arm.bias), np.full(6, 0.1)
+    found = candidates.Candidates.of(
+        model, edges_of(release), release.catalogue, users, np.ones(60), depth=11, quota=quota, pivot=0
+    )
+    return found.cutoffs(found.height)
 
 
 def in_float32(_):
@@ -55,4 +69,5 @@ if __name__ == "__main__":
             super().__init__(table, *shape)
 
     lightgcn.product_dtype, lightgcn.LightGCN, scorer.SHARED_USERS = in_float32, Reporting, 20
+    candidates.MIN_SHARED_SCORES = 0
     distributed.run(lambda: np.save(sys.argv[1], outcomes()), torch.device("cpu"))

@@ -1,7 +1,7 @@
 import numpy as np
 
 from recsys.data.split import split
-from recsys.models import validation
+from recsys.models import tuning, validation
 from recsys.models.backbone import train_backbone
 from recsys.models.settings import BackboneConfig, RecencyConfig, TrainingSettings
 from recsys.models.tuning import RANKS, Search, from_shape, tune
@@ -36,6 +36,16 @@ def test_a_log_too_small_to_search_takes_its_shapes_config():
     assert tune(train, held_out, SETTINGS) == from_shape(train)
 
 
+def test_a_huge_catalogue_is_searched_only_when_asked(monkeypatch, caplog):
+    caplog.set_level("INFO")
+    monkeypatch.setattr(tuning, "MAX_SEARCHED_ITEMS", 100)
+    monkeypatch.setattr(tuning, "_tune_linear", lambda *_: BackboneConfig(width=7))
+    train, held_out = split(dataset_from(tastes(400)), 0)
+    assert tune(train, held_out, SETTINGS) == from_shape(train)
+    assert "--tune" in caplog.text
+    assert tune(train, held_out, TrainingSettings(tune=True)).width == 7
+
+
 def test_the_search_finds_a_planted_trend_and_beats_its_start():
     rng = np.random.default_rng(0)
     # Each item is in fashion for a short while.
@@ -54,3 +64,11 @@ def test_a_large_catalogue_is_searched_on_its_best_sellers_only_if_validation_li
     assert kept.tolist() == [False, True, False, True]
     assert validation.only_items(train, kept).item.tolist() == [0, 1, 0, 1]
     assert validation.best_sellers(train, edges_from([[1, 0, 1, 1]])) is None
+
+
+def test_the_best_sellers_grow_to_cover_validation_up_to_a_quarter_of_the_catalogue(monkeypatch):
+    monkeypatch.setattr(validation, "SEARCHED_ITEMS", 2)
+    train, wanted = edges_from(np.tri(16)), np.eye(16)
+    kept = validation.best_sellers(train, edges_from(wanted[[0, 3, 15]]))
+    assert np.flatnonzero(kept).tolist() == [0, 1, 2, 3]
+    assert validation.best_sellers(train, edges_from(wanted[[0, 4, 15]])) is None

@@ -22,17 +22,22 @@ def index_of(arm):
     return approximate.build_index(arm.items, arm.bias, EXACT.catalogue, EXACT.fold_in, edges_of(EXACT))
 
 
-@pytest.fixture(scope="module", autouse=True)
-def any_catalogue_is_large():
+@pytest.fixture(scope="module", autouse=True, params=["IVF", "HNSW"])
+def kind(request):
+    """Any catalogue is large enough, and only this kind of index is tried."""
+    every = approximate._indexes
     with pytest.MonkeyPatch.context() as patch:
         assert index_of(EXACT.arms[FAIR]) is None
+        patch.setattr(
+            approximate, "_indexes", lambda *given: (one for one in every(*given) if one[0] == request.param)
+        )
         for limit in ("MIN_ITEMS", "MIN_CELLS", "MIN_BULK_CELLS"):
             patch.setattr(approximate, limit, 0)
         yield
 
 
 @pytest.fixture(scope="module")
-def indexed(tmp_path_factory):
+def indexed(tmp_path_factory, kind):
     """As a worker has it: written, and mapped into memory."""
     arms = {name: replace(arm, **index_of(arm).arrays()) for name, arm in EXACT.arms.items()}
     folder.write(replace(EXACT, arms=arms), path := tmp_path_factory.mktemp("indexed") / "release")
@@ -106,3 +111,12 @@ def test_an_index_that_misses_one_groups_items_is_not_used(monkeypatch):
         approximate.ItemIndex, "nearest", lambda *given: list(set(nearest(*given)) - set(rare))
     )
     assert index_of(EXACT.arms[FAIR]) is None
+
+
+def test_the_shortlist_has_each_suppliers_best_items_and_its_best_new_ones():
+    # The ceilings fall with the row, so `big`, which has the first half, would fill the list alone.
+    catalogue, rows = EXACT.catalogue, np.arange(3000)
+    shortlist = approximate._shortlist(-rows, catalogue, new=rows >= 2990)
+    assert {catalogue.supplier[row] for row in shortlist} == set(catalogue.supplier)
+    assert {1, 2, 1500, 1501, 2990} <= set(shortlist.tolist())
+    assert {0, 1401, 2900}.isdisjoint(shortlist.tolist())
