@@ -8,7 +8,7 @@ Two kinds are tried in turn, and a release gets the first that finds nearly all 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -109,14 +109,14 @@ class ItemIndex:
         places = self._index.search(self._padded(vectors, with_bias), k)[1]
         return np.where(places < 0, np.int32(-1), self._rows.take(places))
 
-    def nearest(self, vector: Floats, taken: Ints) -> list[int]:
-        """Up to CANDIDATES rows for one user, about best first, without the items that they have."""
-        own = {-1, *taken.tolist()}
-        found = [row for row in self.search(vector[None], self.depth)[0].tolist() if row not in own]
-        if len(found) < CANDIDATES // 2:
-            deeper = self.depth + min(len(taken), DEPTHS[-1])
-            found = [row for row in self.search(vector[None], deeper)[0].tolist() if row not in own]
-        return found[:CANDIDATES]
+    def nearest(self, vectors: Floats, taken: Sequence[Ints]) -> Iterator[Ints]:
+        """For each user, up to CANDIDATES rows that they do not have, in rising order."""
+        for vector, own, rows in zip(vectors, taken, self.search(vectors, self.depth).tolist(), strict=True):
+            skip = {-1, *own.tolist()}
+            if len(found := [row for row in rows if row not in skip]) < CANDIDATES // 2:
+                deeper = self.search(vector[None], self.depth + min(len(own), DEPTHS[-1]))[0]
+                found = [row for row in deeper.tolist() if row not in skip]
+            yield np.array(sorted(found[:CANDIDATES]), np.int32)
 
     def lists(
         self, users: Floats, items: Floats, bias: Floats, known: Interactions, user_index: Ints, k: int
@@ -204,8 +204,9 @@ def _shortlist(ceiling: Floats, catalogue: Catalogue, new: Bools) -> Ints:
 def _found(index: ItemIndex, items: Floats, bias: Floats, queries: list[_Query], exact: Ints) -> Bools:
     """For each place of each exact list, whether the index proposes its item."""
     found = np.zeros(exact.shape, bool)
-    for number, ((_, vector, taken), wanted) in enumerate(zip(queries, exact, strict=True)):
-        rows = index.nearest(vector, taken)
+    vectors = np.stack([query.vector for query in queries])
+    proposed = index.nearest(vectors, [query.taken for query in queries])
+    for number, (vector, rows, wanted) in enumerate(zip(vectors, proposed, exact, strict=True)):
         last = np.sort(items[rows] @ vector + bias[rows])[-TOP] if len(rows) >= TOP else -np.inf
         # An item that only ties with the last one found is no loss. New items often share a vector.
         found[number] = np.isin(wanted, rows) | (items[wanted] @ vector + bias[wanted] <= last + _TIE)

@@ -270,15 +270,15 @@ class ListBuilder:
         return user.candidates
 
     def _rank_candidates(self, users: list[User], arm: str) -> None:
-        scores, index, exact = self.scores(arm), self.catalogue.indexes.get(arm), []
-        for user in users:
-            if index is None or user.vector is None:
-                exact.append(user)
-                continue
-            rows = np.array(index.nearest(user.vector, user.taken), np.int32)
-            rows.sort()
-            places, values = best(scores.of(user.vector, rows), [], CANDIDATES)
-            user.candidates = self._with_unranked(user, arm, rows[places], values)
+        scores, exact = self.scores(arm), users
+        vectors = [user.vector for user in users if user.vector is not None]
+        if vectors and (index := self.catalogue.indexes.get(arm)):
+            personal = [user for user in users if user.vector is not None]
+            exact = [user for user in users if user.vector is None]
+            proposed = index.nearest(np.array(vectors), [user.taken for user in personal])
+            for user, rows in zip(personal, proposed, strict=True):
+                places, values = best(scores.of(user.vector, rows), [], CANDIDATES)
+                user.candidates = self._with_unranked(user, arm, rows[places], values)
         for user, every in zip(exact, scores.of_each([one.vector for one in exact]), strict=True):
             user.candidates = best(every, user.taken, CANDIDATES)
 

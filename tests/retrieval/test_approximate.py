@@ -108,7 +108,9 @@ def test_an_index_that_misses_one_groups_items_is_not_used(monkeypatch):
     nearest, rare = approximate.ItemIndex.nearest, np.flatnonzero(EXACT.catalogue.group == 1)[::12].tolist()
     monkeypatch.setattr(approximate, "DEPTHS", (64,))
     monkeypatch.setattr(
-        approximate.ItemIndex, "nearest", lambda *given: list(set(nearest(*given)) - set(rare))
+        approximate.ItemIndex,
+        "nearest",
+        lambda *given: (np.setdiff1d(rows, rare) for rows in nearest(*given)),
     )
     assert index_of(EXACT.arms[FAIR]) is None
 
