@@ -90,12 +90,14 @@ def caching(home: Path) -> Column:
         began = time.perf_counter()
         serving_state.announce_release(StoreSettings(home=home, redis_url=redis.url))
         cached = time.perf_counter()
-        with Server(Path(folder, "replica"), redis_url=redis.url):
-            return {
+        with Server(Path(folder, "replica"), redis_url=redis.url) as replica:
+            figures = {
                 "copying it to Redis, s": cached - began,
                 "Redis's memory, GB": redis.client.info()["used_memory"] / 1e9,
                 "a new replica is ready after, s": time.perf_counter() - cached,
             }
+            replica.stop()
+    return figures
 
 
 def serving(home: Path) -> Column:
@@ -112,6 +114,7 @@ def serving(home: Path) -> Column:
                 load = Load(server.url, worker, write_requests(Path(folder, "requests"), lines))
                 runs |= in_turns({name: load}, rounds=5, seconds=2)
             memory = worker.memory_info()
+            server.stop()
     return {
         "stored lists a second": runs[RECOMMEND].rate,
         "their p99, ms": runs[RECOMMEND].p99_ms,

@@ -111,12 +111,11 @@ class ItemIndex:
 
     def nearest(self, vectors: Floats, taken: Sequence[Ints]) -> Iterator[Ints]:
         """For each user, up to CANDIDATES rows that they do not have, in rising order."""
-        for vector, own, rows in zip(vectors, taken, self.search(vectors, self.depth).tolist(), strict=True):
-            skip = {-1, *own.tolist()}
-            if len(found := [row for row in rows if row not in skip]) < CANDIDATES // 2:
-                deeper = self.search(vector[None], self.depth + min(len(own), DEPTHS[-1]))[0]
-                found = [row for row in deeper.tolist() if row not in skip]
-            yield np.array(sorted(found[:CANDIDATES]), np.int32)
+        for vector, own, rows in zip(vectors, taken, self.search(vectors, self.depth), strict=True):
+            if len(found := self._without(rows, own)) < CANDIDATES // 2:
+                deeper = self.depth + min(len(own), DEPTHS[-1])
+                found = self._without(self.search(vector[None], deeper)[0], own)
+            yield np.sort(found[:CANDIDATES])
 
     def lists(
         self, users: Floats, items: Floats, bias: Floats, known: Interactions, user_index: Ints, k: int
@@ -135,6 +134,13 @@ class ItemIndex:
             order, filled = np.lexsort((found, -exact))[:, :k], slice(start, start + len(block))
             top[filled], scores[filled] = (np.take_along_axis(one, order, 1) for one in (found, exact))
         return top, scores
+
+    @staticmethod
+    def _without(rows: Ints, taken: Ints) -> Ints:
+        """Nor the padding. Several times as fast as `np.isin`."""
+        barred = np.sort(np.append(taken, np.int32(-1)))
+        kept: Ints = rows[barred.take(barred.searchsorted(rows), mode="clip") != rows]
+        return kept
 
     def _padded(self, vectors: Floats, bias: Floats | bool) -> Floats:
         padded, width = np.zeros((len(vectors), self._width), np.float32), vectors.shape[1]
