@@ -77,7 +77,8 @@ def total(term: Tensor) -> Tensor:
 
 def _gathered(task: Callable[[], Any]) -> list[Any]:
     results = [task()] * size()
-    distributed.gather_object(results[0], results if rank() == 0 else None, dst=0)
+    if size() > 1:
+        distributed.gather_object(results[0], results if rank() == 0 else None, dst=0)
     return results
 
 

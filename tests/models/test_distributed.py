@@ -58,6 +58,7 @@ def test_two_ranks_each_train_half_the_columns_and_get_one_ranks_model_and_lists
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("holds (120, 4)") == 4
     monkeypatch.setattr(lightgcn, "product_dtype", in_float32)
+    monkeypatch.setattr(candidates, "MIN_SHARED_SCORES", 0)
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), outcomes(), atol=1e-4)
 
 
