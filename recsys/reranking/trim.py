@@ -39,6 +39,8 @@ AUC_AIM = 0.85
 PARITY_SPREAD, LOSS_SPREAD = 0.11, 0.01
 """How far the log of parity, and the share of recall lost, usually are from what the baseline's own scores
 predict. Measured on seven logs. A holdout's own figure counts as far as its error is smaller than this."""
+MAX_SHRINKAGE = 2
+"""A measured loss of recall is lowered by at most this many of its standard errors."""
 MIN_HEADS = 0.3
 """The trim leaves at least this share of the heads' change, unless the cap on lost recall forbids it."""
 FLOOR_STEP = 0.1
@@ -298,11 +300,12 @@ def _expected_loss(trial: Trial, baseline: Trial) -> float:
 
 
 def _recall_loss(trial: Trial, baseline: Trial) -> float:
-    """The measured loss, shrunk toward the expected one."""
+    """The measured loss, shrunk toward the expected one. A loss that is clear is never explained away."""
     before = baseline.evaluation
     change, error = (one / (before.recall or 1) for one in trial.evaluation.recall_change(before))
     trust = LOSS_SPREAD**2 / (LOSS_SPREAD**2 + error**2)
-    return trust * -change + (1 - trust) * _expected_loss(trial, baseline)
+    shrunk = trust * -change + (1 - trust) * _expected_loss(trial, baseline)
+    return max(shrunk, -change - MAX_SHRINKAGE * error)
 
 
 class _Objective:

@@ -1,6 +1,7 @@
 """The whole fair arm on planted scores. Half of the held-out users fit it, and the other half measure it."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from recsys.release.budget import Budget
 from recsys.release.findings import Limit
 from recsys.reranking.arm import build_arm, fit_arm
 from recsys.reranking.limits import held_out_limits
-from recsys.reranking.trim import Anchor
+from recsys.reranking.trim import Anchor, Trial, _recall_loss
 
 
 @pytest.fixture(scope="module")
@@ -158,3 +159,10 @@ def test_a_handful_of_users_misses_no_limit_by_chance(planted):
             replace(scorer, bias=rng.normal(0, 0.5, 200).astype(np.float32)).measure(few)[0] for _ in range(2)
         )
         assert held_out_limits(first, second, Budget(), 0.02)["max_auc_loss"].status != "missed"
+
+
+@pytest.mark.parametrize(("measured", "counted"), [(0.06, 0.02 + 0.04 / 17), (0.2, 0.12)])
+def test_a_noisy_loss_of_recall_is_shrunk_by_at_most_two_standard_errors(measured, counted):
+    baseline = Trial(SimpleNamespace(recall=1), np.ones(1), None)
+    trial = Trial(SimpleNamespace(recall_change=lambda _: (-measured, 0.04)), np.array([0.98]), None)
+    assert _recall_loss(trial, baseline) == pytest.approx(counted)
