@@ -37,7 +37,9 @@ def run(options: Options) -> None:
 
     if options.supplier is None:
         suppliers.show_all(options.home, options.last_days, options.out)
-        return
-    suppliers.show_one(options.home, options.supplier, options.last_days, options.out)
-    if options.page:
-        suppliers.write_page(options.home, options.supplier, options.last_days, options.page)
+    else:
+        suppliers.show_one(options.home, options.supplier, options.last_days, options.out)
+        if options.page:
+            suppliers.write_page(options.home, options.supplier, options.last_days, options.page)
+    for path in filter(None, (options.out, options.page)):
+        print(f"Wrote {path}.")
