@@ -52,6 +52,8 @@ def after_traffic(folder: Path) -> Costs:
         "`ledger --once`": run("ledger", "--once"),
         "`ledger --rebuild`": run("ledger", "--rebuild"),
         "`supplier`, the largest": run("supplier", SUPPLIER, "--out", "out.csv"),
+        "`supplier`, all of them": run("supplier"),
+        "`backup`": run("backup", "--out", "backup.tgz"),
         "`experiment status`": run("experiment", "status"),
         "`experiment start`": run("experiment", "start", "next"),
         "`experiment stop`": run("experiment", "stop", "--rollout", "fair_cda"),
@@ -59,6 +61,9 @@ def after_traffic(folder: Path) -> Costs:
         "`releases`": run("releases"),
         "`export`": run("export", *out),
         "`export --k 100`": run("export", *out, "--k", 100),
+        "`export --arm assigned --max-per-supplier 2`": run(
+            "export", "--arm", "assigned", "--max-per-supplier", 2, "--out", "out.csv"
+        ),
         "`score`, of the whole log": run("score", LOG_NAME, *out),
         "`audit`": run("audit"),
         "`audit --user`": run("audit", "--user", "learner-1"),
@@ -79,6 +84,7 @@ def classifiers(folder: Path) -> Costs:
 def studies(folder: Path) -> Costs:
     run, once = partial(command, folder), ("--seeds", 1)
     return {
+        "`backtest`, three days": run("backtest", *_FILES, "--days", 3, "--out", "backtest.html"),
         "`frontier`, one seed": run("frontier", *_FILES, *once),
         "`frontier TABLE`, one seed": run("frontier", *_TABLE, *once),
         "`reproduce lightgcn`, one seed": run(

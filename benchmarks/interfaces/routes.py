@@ -14,7 +14,17 @@ from benchmarks.serving.load import Load, write_requests
 from benchmarks.serving.processes import Server, eventually
 
 _KEY, _VISITS = "benchmark", 2_000
-_PAGES = ("/health/live", "/health/ready", "/metrics", "/experiment", "/dashboard", "/docs", "/openapi.json")
+_PAGES = (
+    "/health/live",
+    "/health/ready",
+    "/metrics",
+    "/experiment",
+    "/dashboard",
+    "/docs",
+    "/openapi.json",
+    "/suppliers",
+    "/dashboard/suppliers",
+)
 
 
 def serving(folder: Path, size: Size) -> tuple[Costs, Costs]:
@@ -57,6 +67,9 @@ def _requests(connection: http.client.HTTPConnection, size: Size) -> dict[str, C
     def recommend(query: str = "") -> None:
         send("GET", f"/recommend/{next(users)}{query}")
 
+    def post(**fields: object) -> None:
+        send("POST", f"/recommend/{next(users)}", fields)
+
     def enrol(user: str) -> None:
         send("POST", "/feedback", {"user_id": user, "item_id": next(items), "type": "enroll"})
 
@@ -75,6 +88,11 @@ def _requests(connection: http.client.HTTPConnection, size: Size) -> dict[str, C
         **{f"`GET {path}`": partial(send, "GET", path) for path in _PAGES},
         "`GET /recommend`": recommend,
         "`GET /recommend?k=500`": partial(recommend, "?k=500"),
+        "`POST /recommend`, a `category`": partial(post, category="Data"),
+        "`POST /recommend`, 100 `candidates`": lambda: post(candidates=list(itertools.islice(items, 100))),
+        "`POST /recommend`, a `context`": lambda: post(context=[next(items)]),
+        "`POST /recommend`, `explain`": partial(post, explain=True),
+        "`GET /items`": lambda: send("GET", f"/items/{next(items)}"),
         "`GET /similar`": lambda: send("GET", f"/similar/{next(items)}"),
         "`POST /feedback`": lambda: enrol(next(users)),
         "`POST /feedback`, then that user's list": enrol_and_ask,
