@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.ranking.runs import FAIRCDA, TORCHRUN, measured
@@ -25,6 +26,7 @@ SIMULATED = {"simulated": (1_000_000, 1_000_000, 10_000_000), "tiny": (6_000, 60
 LOGS = ["grocery-replay", "simulated"]
 PARTS = ["one_rank", "two_ranks", "warm", "redis", "serving"]
 """The later parts use the home that `one_rank` makes."""
+FEW_CONNECTIONS = 8
 ONE, TWO = "a first night, one rank on one core", "the same, two ranks on two cores"
 
 
@@ -113,6 +115,7 @@ def serving(home: Path) -> Column:
             for name, lines in {RECOMMEND: traffic.stored_lists(), FIRST_LIST: traffic.first_lists()}.items():
                 load = Load(server.url, worker, write_requests(Path(folder, "requests"), lines))
                 runs |= in_turns({name: load}, rounds=5, seconds=2)
+            light = replace(load, connections=FEW_CONNECTIONS).run(seconds=4)
             memory = worker.memory_info()
             server.stop()
     return {
@@ -120,6 +123,7 @@ def serving(home: Path) -> Column:
         "their p99, ms": runs[RECOMMEND].p99_ms,
         "first lists after an event, a second": runs[FIRST_LIST].rate,
         "the first lists' p99, ms": runs[FIRST_LIST].p99_ms,
+        f"the same with {FEW_CONNECTIONS} connections, ms": light.p99_ms,
         "first lists over stored lists": runs[FIRST_LIST].rate / runs[RECOMMEND].rate,
         "the worker's own memory, GB": (memory.rss - memory.shared) / 1e9,
     }

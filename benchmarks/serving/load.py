@@ -30,13 +30,14 @@ class Load:
     url: str
     process: psutil.Process
     requests: Path
+    connections: int = CONNECTIONS
 
     def run(self, seconds: int) -> Run:
         """The server has a core to itself. wrk, Redis and the ledger share the rest."""
         for thread in self.process.threads():
             os.sched_setaffinity(thread.id, [_SERVER_CORE])
         before = sum(self.process.cpu_times()[:2])
-        options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "10s", "-s", str(SCRIPT)]
+        options = ["-t1", f"-c{self.connections}", f"-d{seconds}s", "--timeout", "10s", "-s", str(SCRIPT)]
         output = subprocess.check_output(["wrk", *options, self.url, "--", str(self.requests)], text=True)
         result = json.loads(output.splitlines()[-1])
         if result["errors"]:

@@ -28,6 +28,8 @@ from service.telemetry import Telemetry
 READ_WAIT = 0.25
 """Seconds that requests wait for a read. After that none waits until the store answers again."""
 POLL_SECONDS, TRIAL_SECONDS, PURGE_SECONDS, PROBE_SECONDS = 0.1, 0.5, 5, 5
+MAX_WAITING = 1024
+"""Bounds the list of waiting users while no release is loaded, when nothing empties it."""
 FOLDED_TOGETHER = 32
 """At most so many users' scores of every item are in memory at once."""
 
@@ -56,7 +58,7 @@ class WorkerState:
         self._next_read: asyncio.Future[None] | None = None
         self._read_wanted = asyncio.Event()
         self._waiting: list[tuple[str, str]] = []
-        """Users with feedback whose requests wait for a read, each with the id that decides their arm."""
+        """Users whose requests wait for a read, each with the id that decides their arm."""
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self, *, restarted: bool, kept_plan: Plan) -> None:
@@ -111,7 +113,7 @@ class WorkerState:
 
         With the user whose list is wanted, `fold_waiting` can score them together with the others.
         """
-        if user_id and user_id in self.recent.users and len(self._waiting) < FOLDED_TOGETHER:
+        if user_id and len(self._waiting) < MAX_WAITING:
             self._waiting.append((user_id, visitor or user_id))
         if not self._stalled:
             if self._next_read is None:
@@ -125,9 +127,10 @@ class WorkerState:
 
     def fold_waiting(self, builder: ListBuilder) -> None:
         if self._waiting:
-            waiting, self._waiting = self._waiting, []
+            # Only now is it known who has feedback: the read that they waited for may have brought it.
+            waiting, self._waiting = [one for one in self._waiting if one[0] in self.recent.users], []
             by_arm: dict[str, set[str]] = defaultdict(set)
-            for user_id, bucketed in waiting:
+            for user_id, bucketed in waiting[:FOLDED_TOGETHER]:
                 if not self.changes.forgotten(user_id):
                     by_arm[self.assign(bucketed)[0]].add(user_id)
             for arm in by_arm.keys() & builder.release.arms.keys():
