@@ -126,8 +126,9 @@ class Manifest(Stored):
 
 
 def new_release_id(created: float) -> str:
-    stamp = datetime.fromtimestamp(created, UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
-    return f"{stamp}-{secrets.token_hex(2)}"
+    """Ids sort by time, to the microsecond."""
+    stamp = datetime.fromtimestamp(created, UTC).strftime("%Y%m%d-%H%M%S-%f")
+    return f"{stamp[:-3]}-{stamp[-3:]}{secrets.token_hex(2)}"
 
 
 def from_format_1(document: dict[str, Any]) -> dict[str, Any]:

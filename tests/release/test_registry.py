@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from recsys.data.ids import IdMap
 from recsys.errors import InputError, ReleaseError
 from recsys.release.folder import arrays_of
+from recsys.release.manifest import new_release_id
 from recsys.release.registry import Registry
 from tests.service.planted import planted_release
 
@@ -61,6 +62,11 @@ def test_ten_publishes_keep_a_bounded_number_and_the_held_one(registry):
     published = [planted_release(n_users=5) for _ in range(10)]
     assert not any([registry.publish(release, keep=3) for release in published])  # noqa: C419
     assert registry.ids() == sorted([held, *sorted(release.id for release in published)[-2:]])
+
+
+def test_ids_of_one_millisecond_sort_by_time():
+    ids = [new_release_id(1_700_000_000 + step / 100_000) for step in range(50)]
+    assert ids == sorted(ids)
 
 
 def test_a_plain_rollback_skips_a_release_that_was_rolled_back_from(registry):
