@@ -67,7 +67,7 @@ class ItemIndex:
     @classmethod
     def inverted_file(cls, items: Floats, bias: Floats, on_sale: Bools, shortlist: Ints) -> Self:
         faiss, width = _faiss(), _padded_width(items)
-        clusters = min(round(2 * math.sqrt(len(shortlist))), len(shortlist))
+        clusters = round(2 * math.sqrt(len(shortlist)))
         file = faiss.index_factory(width, f"IVF{clusters},PQ{width}x4fs", faiss.METRIC_INNER_PRODUCT)
         file.cp.niter, file.cp.max_points_per_centroid = 8, 64
         file.cp.min_points_per_centroid = file.pq.cp.min_points_per_centroid = 1
@@ -137,7 +137,7 @@ class ItemIndex:
 
     @staticmethod
     def _without(rows: Ints, taken: Ints) -> Ints:
-        """Nor the padding. Several times as fast as `np.isin`."""
+        """The rows, in their order, without the taken ones and without the padding of -1."""
         barred = np.sort(np.append(taken, np.int32(-1)))
         kept: Ints = rows[barred.take(barred.searchsorted(rows), mode="clip") != rows]
         return kept
@@ -180,9 +180,11 @@ def build_index(
             index.set_depth(depth)
             found = _found(index, items, bias, queries, exact)
             index.overlap = min(float(found[part].mean()) for part in parts)
-            if (best := max(best, index.overlap)) >= MIN_OVERLAP + _MARGIN:
-                log.info("An %s index of depth %d finds %.1f%% of exact lists.", kind, depth, 100 * best)
+            if index.overlap >= MIN_OVERLAP + _MARGIN:
+                percent = 100 * index.overlap
+                log.info("An %s index of depth %d finds %.1f%% of exact lists.", kind, depth, percent)
                 return index
+            best = max(best, index.overlap)
     log.info("An approximate index found only %.1f%% of exact lists, so lists stay exact.", 100 * best)
     return None
 

@@ -271,11 +271,11 @@ class ListBuilder:
 
     def _rank_candidates(self, users: list[User], arm: str) -> None:
         scores, exact = self.scores(arm), users
-        vectors = [user.vector for user in users if user.vector is not None]
-        if vectors and (index := self.catalogue.indexes.get(arm)):
-            personal = [user for user in users if user.vector is not None]
+        index = self.catalogue.indexes.get(arm)
+        if index and (personal := [user for user in users if user.vector is not None]):
             exact = [user for user in users if user.vector is None]
-            proposed = index.nearest(np.array(vectors), [user.taken for user in personal])
+            vectors = np.array([user.vector for user in personal])
+            proposed = index.nearest(vectors, [user.taken for user in personal])
             for user, rows in zip(personal, proposed, strict=True):
                 places, values = best(scores.of(user.vector, rows), [], CANDIDATES)
                 user.candidates = self._with_unranked(user, arm, rows[places], values)
